@@ -1,0 +1,1 @@
+"""How models are stored and fetched: bundles, checksums and model cards. Builds no model."""

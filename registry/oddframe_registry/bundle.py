@@ -1,0 +1,110 @@
+"""Reading and writing a bundle: a folder with a manifest, weights and a model card."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from oddframe_registry.card import model_card
+from oddframe_registry.errors import BundleError
+from oddframe_registry.manifest import FORMAT_VERSION, Manifest
+
+MANIFEST, WEIGHTS, CARD = "manifest.json", "weights.safetensors", "README.md"
+
+Weights = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    weights: Weights
+
+
+def read_bundle(folder: Path) -> Bundle:
+    try:
+        manifest = _parse_manifest((folder / MANIFEST).read_bytes(), folder)
+        stored = (folder / WEIGHTS).read_bytes()
+    except OSError as error:
+        raise BundleError(f"{folder} is not a model bundle: {error.strerror}: {error.filename}") from error
+    if hashlib.sha256(stored).hexdigest() != manifest.weights_sha256:
+        raise BundleError(f"{folder / WEIGHTS} is damaged: its checksum is not the one in {MANIFEST}")
+    try:
+        return Bundle(manifest, safetensors.numpy.load(stored))
+    except safetensors.SafetensorError as error:
+        raise BundleError(f"{folder / WEIGHTS} is not a safetensors file: {error}") from error
+
+
+def _parse_manifest(text: bytes, folder: Path) -> Manifest:
+    try:
+        fields = json.loads(text)
+        match fields:
+            case {"format_version": int(version)} if version > FORMAT_VERSION:
+                raise BundleError(
+                    f"{folder} has bundle format {version}, and this oddframe reads up to {FORMAT_VERSION}. "
+                    "Upgrade oddframe."
+                )
+        return Manifest.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the file"
+        raise BundleError(f"{folder / MANIFEST} is not a valid manifest: {where}: {first['msg']}") from error
+    except ValueError as error:
+        raise BundleError(f"{folder / MANIFEST} is not valid JSON: {error}") from error
+
+
+def check_destination(folder: Path, *, overwrite: bool) -> None:
+    """Raise unless a bundle can go to `folder`. Overwriting replaces a bundle, and never anything else."""
+    folder = folder.resolve()
+    above = next(parent for parent in (*folder.parents, folder) if parent.exists())
+    if not above.is_dir() or not os.access(above, os.W_OK):
+        raise BundleError(f"cannot write {folder}: {above} is not a writable folder")
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise BundleError(f"{folder} is a file; a bundle is a folder")
+    if folder == Path.cwd():
+        raise BundleError("a bundle needs a folder of its own, not the current one")
+    names = {entry.name for entry in folder.iterdir()}
+    if names and (MANIFEST not in names or names - {MANIFEST, WEIGHTS, CARD}):
+        raise BundleError(f"{folder} holds files that are not part of a model; choose a new or empty folder")
+    if names and not overwrite:
+        raise BundleError(f"{folder} already holds a model; --overwrite (overwrite=True in Python) replaces it")
+
+
+def write_bundle(bundle: Bundle, folder: Path, *, overwrite: bool = False) -> None:
+    """Write beside `folder` and rename, so that it only ever holds a whole bundle."""
+    check_destination(folder, overwrite=overwrite)
+    folder = folder.resolve()
+    stored = safetensors.numpy.save(bundle.weights)
+    manifest = bundle.manifest.model_copy(update={"weights_sha256": hashlib.sha256(stored).hexdigest()})
+    files = {
+        WEIGHTS: stored,
+        CARD: model_card(manifest).encode(),
+        MANIFEST: manifest.model_dump_json(indent=2).encode() + b"\n",
+    }
+    new, old = (folder.with_name(f".{folder.name}.{age}-{uuid.uuid4().hex[:8]}") for age in ("new", "old"))
+    try:
+        new.mkdir(parents=True)
+        for name, content in files.items():
+            with (new / name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        if folder.exists():
+            folder.rename(old)
+        new.rename(folder)
+    except OSError as error:
+        raise BundleError(f"could not write {folder}: {error.strerror}") from error
+    finally:
+        if old.exists() and not folder.exists():
+            old.rename(folder)
+        shutil.rmtree(new, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)

@@ -1,0 +1,38 @@
+"""Weights that stay on the Hugging Face Hub, and that a bundle refers to instead of copying."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from oddframe_registry.checksums import file_sha256
+from oddframe_registry.errors import DownloadError
+
+
+class Pretrained(BaseModel):
+    """One file on the Hub. With a commit and a checksum it can only ever mean the same bytes."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    repo: str
+    filename: str = Field(default="model.safetensors", pattern=r"^\w[\w.-]*\.safetensors$")
+    commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
+    sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+
+    def fetch(self) -> tuple[Path, Self]:
+        """Download the file unless it is cached; return its path, and this reference fully pinned."""
+        from huggingface_hub import hf_hub_download
+
+        try:
+            path = Path(hf_hub_download(self.repo, self.filename, revision=self.commit))
+        except Exception as error:  # the client lets its HTTP library's errors through beside its own
+            raise DownloadError(
+                f"could not download {self.filename} of {self.repo} from the Hugging Face Hub: {error}"
+            ) from error
+        digest = file_sha256(path)  # the client does not check what it downloads
+        if self.sha256 not in (None, digest):
+            raise DownloadError(
+                f"{self.filename} of {self.repo} has checksum {digest}, not {self.sha256}. "
+                f"Delete {path.resolve()} to download it again."
+            )
+        return path, self.model_copy(update={"commit": path.parent.name, "sha256": digest})
