@@ -1,0 +1,3 @@
+from oddframe.cli.app import app
+
+app(prog_name="oddframe")

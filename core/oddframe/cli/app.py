@@ -1,0 +1,38 @@
+"""The command line's entry point."""
+
+from typing import Annotated
+
+import typer
+
+from oddframe import __version__
+from oddframe.cli.evaluate import evaluate
+from oddframe.cli.models import models
+from oddframe.cli.plugins import plugins
+from oddframe.cli.scan import scan
+from oddframe.cli.terminal import reporting_errors
+from oddframe.cli.train import train
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"oddframe {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Find incidents in surveillance video, and say when they happen."""
+
+
+for command in (scan, train, evaluate, models, plugins):
+    app.command()(reporting_errors(command))

@@ -1,0 +1,84 @@
+"""What goes to stderr: log messages, progress and errors."""
+
+import functools
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from oddframe.cli.text import clock, printable
+from oddframe.errors import ConfigError, OddframeError
+from oddframe.progress import Progress
+
+_PLAIN_PROGRESS_EVERY_S = 10
+
+
+def say(message: str) -> None:
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+_handler = _Handler()
+
+
+def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+    """Show logs, and turn oddframe's errors into one line and an exit status: 2 for wrong usage, otherwise 1."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        for package in ("oddframe", "oddframe_plugins"):
+            logging.getLogger(package).addHandler(_handler)
+            logging.getLogger(package).setLevel(logging.INFO)
+        try:
+            command(**arguments)
+        except OddframeError as error:
+            say(f"error: {error}")
+            raise typer.Exit(2 if isinstance(error, ConfigError) else 1) from error
+
+    return run
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """A bar on a terminal; elsewhere a line now and then, which suits a log file."""
+    if not sys.stderr.isatty():
+        yield _PlainProgress()
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = [*bars.Progress.get_default_columns(), bars.TextColumn("left")]
+    # Results pass through the bar's console only if they are going to the same screen.
+    console = Console(stderr=True, soft_wrap=True)
+    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task("preparing the model", total=None)
+
+        def show(stage: str, done: float) -> None:
+            if stage != bar.tasks[0].description:
+                bar.reset(task, total=1, description=stage)
+            bar.update(task, completed=done)
+
+        yield show
+
+
+class _PlainProgress:
+    def __init__(self) -> None:
+        self._stage, self._first_done = "", 0.0
+        self._began = self._shown = 0.0
+
+    def __call__(self, stage: str, done: float) -> None:
+        now = time.monotonic()
+        if stage != self._stage:
+            self._stage, self._first_done, self._began, self._shown = stage, done, now, now
+        elif now - self._shown >= _PLAIN_PROGRESS_EVERY_S and self._first_done < done < 1:
+            self._shown = now
+            left_s = (now - self._began) * (1 - done) / (done - self._first_done)
+            say(f"{stage}: {done:.0%}, {clock(left_s)[:-2]} left")

@@ -1,0 +1,79 @@
+"""oddframe's public names. Plugins and programs import this module and no other.
+
+Each name is imported when it is first used, so that listing plugins or scanning with cached graphs loads no torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from oddframe.detection.detector import Detector as Detector
+    from oddframe.detection.events import Event as Event
+    from oddframe.detection.loading import load as load
+    from oddframe.detection.timeline import Timeline as Timeline
+    from oddframe.discovery.hooks import ComponentSpec as ComponentSpec
+    from oddframe.discovery.hooks import ModelSpec as ModelSpec
+    from oddframe.discovery.hooks import hookimpl as hookimpl
+    from oddframe.errors import BundleError as BundleError
+    from oddframe.errors import ConfigError as ConfigError
+    from oddframe.errors import DataError as DataError
+    from oddframe.errors import DownloadError as DownloadError
+    from oddframe.errors import NotTrainedError as NotTrainedError
+    from oddframe.errors import OddframeError as OddframeError
+    from oddframe.errors import PluginError as PluginError
+    from oddframe.errors import VideoError as VideoError
+    from oddframe.evaluation.metrics import Evaluation as Evaluation
+    from oddframe.interfaces.config import Config as Config
+    from oddframe.interfaces.dataset import NORMAL as NORMAL
+    from oddframe.interfaces.dataset import Dataset as Dataset
+    from oddframe.interfaces.dataset import Record as Record
+    from oddframe.interfaces.dataset import Split as Split
+    from oddframe.interfaces.extractor import Extractor as Extractor
+    from oddframe.interfaces.features import FeatureSpec as FeatureSpec
+    from oddframe.interfaces.features import Sampling as Sampling
+    from oddframe.interfaces.head import HeadContext as HeadContext
+    from oddframe.interfaces.head import HeadOutput as HeadOutput
+    from oddframe.interfaces.head import TemporalHead as TemporalHead
+    from oddframe.interfaces.loss import Loss as Loss
+    from oddframe.recipe import Recipe as Recipe
+    from oddframe.suggestions import did_you_mean as did_you_mean
+    from oddframe.training.fitting import TrainingReport as TrainingReport
+    from oddframe.video.frames import Frame as Frame
+    from oddframe.video.frames import Gap as Gap
+    from oddframe.video.listing import find_videos as find_videos
+    from oddframe.video.reading import read_video as read_video
+    from oddframe_registry.pretrained import Pretrained as Pretrained
+else:
+    _NAMES = {
+        "oddframe.detection.detector": "Detector",
+        "oddframe.detection.events": "Event",
+        "oddframe.detection.loading": "load",
+        "oddframe.detection.timeline": "Timeline",
+        "oddframe.discovery.hooks": "ComponentSpec ModelSpec hookimpl",
+        "oddframe.errors": "BundleError ConfigError DataError DownloadError NotTrainedError OddframeError "
+        "PluginError VideoError",
+        "oddframe.evaluation.metrics": "Evaluation",
+        "oddframe.interfaces.config": "Config",
+        "oddframe.interfaces.dataset": "NORMAL Dataset Record Split",
+        "oddframe.interfaces.extractor": "Extractor",
+        "oddframe.interfaces.features": "FeatureSpec Sampling",
+        "oddframe.interfaces.head": "HeadContext HeadOutput TemporalHead",
+        "oddframe.interfaces.loss": "Loss",
+        "oddframe.recipe": "Recipe",
+        "oddframe.suggestions": "did_you_mean",
+        "oddframe.training.fitting": "TrainingReport",
+        "oddframe.video.frames": "Frame Gap",
+        "oddframe.video.listing": "find_videos",
+        "oddframe.video.reading": "read_video",
+        "oddframe_registry.pretrained": "Pretrained",
+    }
+    _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_MODULES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,1 @@
+"""From features to scores to events, and the Detector that users hold."""

@@ -1,0 +1,70 @@
+"""Building a recipe's torch modules, and moving weights in and out of them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from oddframe.discovery.catalog import installed
+from oddframe.discovery.hooks import Kind
+from oddframe.errors import BundleError, PluginError
+from oddframe.interfaces.extractor import Extractor
+from oddframe.interfaces.features import FeatureSpec, Sampling
+from oddframe.interfaces.head import HeadContext, TemporalHead
+from oddframe.interfaces.loss import Loss
+from oddframe.recipe import Part, Recipe
+from oddframe_registry.bundle import Weights
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch inside the block, and leave the program's own random state as it was."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+        torch.manual_seed(seed)
+        yield
+
+
+def configured(kind: Kind, part: Part) -> tuple[type[Any], Any]:
+    """The part's class and its checked config."""
+    component = installed().component(kind, part.name)
+    return component, component.Config.parse(part.options, where=kind)
+
+
+def build_extractor(recipe: Recipe, weights: Weights | None) -> Extractor:
+    component, config = configured("extractor", recipe.extractor)
+    with seeded(0):  # not the training seed: runs that differ only in that share their features
+        extractor: Extractor = component(config)
+    for name, expected in [("sampling", Sampling), ("features", FeatureSpec)]:
+        if not isinstance(getattr(extractor, name, None), expected):
+            raise PluginError(f"{component.__name__} must set self.{name} to a core.{expected.__name__}")
+    if weights is not None and extractor.stores_weights:
+        _load(extractor, weights)
+    return extractor.eval().requires_grad_(False)
+
+
+def build_head(recipe: Recipe, features: FeatureSpec, labels: tuple[str, ...], weights: Weights | None) -> TemporalHead:
+    component, config = configured("head", recipe.head)
+    with seeded(recipe.training.seed):
+        head: TemporalHead = component(config, HeadContext(features, labels, recipe.window.steps))
+    if weights is not None:
+        _load(head, weights)
+    return head.eval()
+
+
+def build_loss(recipe: Recipe) -> Loss:
+    component, config = configured("loss", recipe.loss)
+    loss: Loss = component(config)
+    return loss
+
+
+def weights_of(module: nn.Module) -> Weights:
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in module.state_dict().items()}
+
+
+def _load(module: nn.Module, weights: Weights) -> None:
+    try:
+        module.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    except RuntimeError as error:
+        raise BundleError(f"the stored weights do not fit {type(module).__name__}: {error}") from error

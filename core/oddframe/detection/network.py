@@ -1,0 +1,159 @@
+"""A recipe's extractor and head, as torch modules and as the fastest thing that computes the same.
+
+Neither form is made until it is needed, so a scan whose graphs are cached never imports torch.
+"""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddframe import __version__
+from oddframe.detection.windows import Scorer, pad
+from oddframe.discovery.catalog import installed
+from oddframe.interfaces.features import FeatureSpec, Sampling
+from oddframe.recipe import Part, Recipe
+from oddframe.runtime.cache import cache_key
+from oddframe.runtime.fingerprints import code_digest, weights_digest
+from oddframe.runtime.graphs import Graph
+from oddframe.runtime.hardware import cores
+from oddframe.runtime.pipeline import Encoder, random_steps
+from oddframe_registry.bundle import Weights
+
+if TYPE_CHECKING:
+    from oddframe.interfaces.extractor import Extractor
+    from oddframe.interfaces.head import TemporalHead
+
+_GPU_BATCH_BYTES = 32 * 224 * 224 * 3
+
+
+class FrozenExtractor:
+    """`weights` are those that a bundle stored for it, or None to take what its constructor gives."""
+
+    def __init__(self, recipe: Recipe, weights: Weights | None, device: str) -> None:
+        self._recipe, self._stored, self._device = recipe, weights, device
+
+    @cached_property
+    def module(self) -> "Extractor":
+        from oddframe.detection.modules import build_extractor
+
+        return build_extractor(self._recipe, self._stored).to(self._device)
+
+    @cached_property
+    def part(self) -> Part:
+        """Its name and options as a bundle records them: defaults filled in, and pretrained weights pinned."""
+        if self._stored is not None:
+            return self._recipe.extractor
+        return Part(name=self._recipe.extractor.name, **self.module.config.model_dump(mode="json"))
+
+    @cached_property
+    def weights(self) -> Weights:
+        if self._stored is not None:
+            return self._stored
+        from oddframe.detection.modules import weights_of
+
+        return weights_of(self.module) if self.module.stores_weights else {}
+
+    @cached_property
+    def key(self) -> str:
+        return cache_key(__version__, self.part.model_dump(), weights_digest(self.weights))
+
+    @cached_property
+    def cached_graph(self) -> Graph | None:
+        return Graph.cached(self._graph_key) if self._device == "cpu" else None
+
+    @property
+    def features(self) -> FeatureSpec:
+        return self.encoder.features if self.cached_graph else self.module.features
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        if graph := self.cached_graph or self._compile():
+            sampling = Sampling.model_validate_json(graph.metadata["sampling"])
+            return Encoder(graph, sampling, FeatureSpec.model_validate_json(graph.metadata["features"]), cores())
+        from oddframe.runtime.eager import Eager
+
+        module = self.module
+        return Encoder(Eager(module, self._device), module.sampling, module.features, batch_bytes=_GPU_BATCH_BYTES)
+
+    @property
+    def _graph_key(self) -> str:
+        return cache_key(self.key, code_digest(installed().target("extractor", self.part.name)))
+
+    def _compile(self) -> Graph | None:
+        if self._device != "cpu":
+            return None
+        from oddframe.runtime.compiler import compile_module
+
+        module = self.module
+        return compile_module(
+            module,
+            [[random_steps(module.sampling, count)] for count in (2, 1)],
+            key=self._graph_key,
+            name=f'the extractor "{self.part.name}"',
+            metadata={"sampling": module.sampling.model_dump_json(), "features": module.features.model_dump_json()},
+        )
+
+
+class Head:
+    """`weights` are the trained ones, or None for a head that is yet to be trained."""
+
+    def __init__(
+        self, recipe: Recipe, extractor: FrozenExtractor, labels: tuple[str, ...], weights: Weights | None, device: str
+    ) -> None:
+        self._recipe, self._extractor, self._labels = recipe, extractor, labels
+        self._stored, self._device = weights, device
+        self._scorers: dict[str, Scorer] = {}
+
+    @cached_property
+    def module(self) -> "TemporalHead":
+        from oddframe.detection.modules import build_head
+
+        return build_head(self._recipe, self._extractor.features, self._labels, self._stored).to(self._device)
+
+    @property
+    def weights(self) -> Weights:
+        """As they are now: a program may have changed the module since it was built."""
+        if self._stored is not None and "module" not in vars(self):
+            return self._stored
+        from oddframe.detection.modules import weights_of
+
+        return weights_of(self.module)
+
+    def cached_scorer(self) -> Scorer | None:
+        key = self._graph_key()
+        if key not in self._scorers and self._device == "cpu" and (graph := Graph.cached(key)):
+            self._scorers = {key: graph}
+        return self._scorers.get(key)
+
+    def scorer(self) -> Scorer:
+        if scorer := self.cached_scorer():
+            return scorer
+        from oddframe.runtime.compiler import compile_module
+        from oddframe.runtime.eager import Eager, StepScores
+
+        key, module, graph = self._graph_key(), StepScores(self.module), None
+        if self._device == "cpu":
+            name = f'the head "{self._recipe.head.name}"'
+            graph = compile_module(module, self._examples(), key=key, name=name, metadata={})
+        self._scorers = {key: graph or Eager(module, self._device)}
+        return self._scorers[key]
+
+    def _graph_key(self) -> str:
+        part = self._recipe.head
+        return cache_key(
+            __version__,
+            part.model_dump(mode="json"),
+            code_digest(installed().target("head", part.name)),
+            weights_digest(self.weights),
+            self._extractor.features.model_dump(),
+            self._labels,
+            self._recipe.window.steps,
+        )
+
+    def _examples(self) -> list[Any]:
+        rng, steps, shape = np.random.default_rng(0), self._recipe.window.steps, self._extractor.features.shape
+        return [
+            pad([rng.standard_normal((length, *shape), np.float32) for length in lengths], steps)
+            for lengths in ([steps, 1], [(steps + 1) // 2, 1, steps], [steps])
+        ]

@@ -1,0 +1,1 @@
+"""Finding what the installed plugins supply."""

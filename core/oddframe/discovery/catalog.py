@@ -1,0 +1,114 @@
+"""Everything that the installed plugins supply, looked up by name."""
+
+import functools
+import inspect
+import logging
+import pkgutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Literal
+
+import pluggy
+
+from oddframe import core
+from oddframe.discovery import hooks
+from oddframe.discovery.hooks import ComponentSpec, Kind, ModelSpec
+from oddframe.errors import ConfigError, PluginError
+from oddframe.suggestions import did_you_mean
+
+log = logging.getLogger(__name__)
+
+_INTERFACES = {"extractor": "Extractor", "head": "TemporalHead", "loss": "Loss", "dataset": "Dataset"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A spec, and the plugin that gave it."""
+
+    spec: ComponentSpec | ModelSpec
+    plugin: str
+
+    @property
+    def kind(self) -> Kind | Literal["model"]:
+        return self.spec.kind if isinstance(self.spec, ComponentSpec) else "model"
+
+
+class Catalog:
+    def __init__(self, points: Iterable[EntryPoint]) -> None:
+        self.entries: list[Entry] = []
+        self.broken: dict[str, str] = {}
+        for point in points:
+            plugin = f"{point.name} ({point.dist.name} {point.dist.version})" if point.dist else point.name
+            try:
+                self.entries += [Entry(spec, plugin) for spec in _specs_of(point)]
+            except (Exception, SystemExit) as error:
+                self.broken[plugin] = f"{type(error).__name__}: {error}"
+                log.warning("the plugin %s is broken and was left out: %s", plugin, self.broken[plugin])
+
+    def names(self, kind: str) -> list[str]:
+        return sorted({entry.spec.name for entry in self.entries if entry.kind == kind})
+
+    def find(self, kind: str, name: str) -> Entry:
+        """The one entry of this name. A clash fails here, so that it costs only the name it is about."""
+        found = [entry for entry in self.entries if (entry.kind, entry.spec.name) == (kind, name)]
+        if len(found) > 1:
+            plugins = " and ".join(entry.plugin for entry in found)
+            raise PluginError(f'the {kind} "{name}" is claimed by the plugins {plugins}; uninstall one of them')
+        if not found:
+            listing = "models" if kind == "model" else "plugins"
+            broken = f" It may belong to a broken plugin: {', '.join(self.broken)}." if self.broken else ""
+            hint = did_you_mean(name, self.names(kind))
+            raise ConfigError(f'no {kind} named "{name}".{hint} `oddframe {listing}` lists them all.{broken}')
+        return found[0]
+
+    def model(self, name: str) -> ModelSpec:
+        spec = self.find("model", name).spec
+        assert isinstance(spec, ModelSpec)
+        return spec
+
+    def target(self, kind: Kind, name: str) -> str:
+        spec = self.find(kind, name).spec
+        assert isinstance(spec, ComponentSpec)
+        return spec.target
+
+    def component(self, kind: Kind, name: str) -> type[Any]:
+        """Import the class behind a name."""
+        target = self.target(kind, name)
+        culprit = f'the {kind} "{name}" of the plugin {self.find(kind, name).plugin}'
+        try:
+            component = pkgutil.resolve_name(target)
+        except (Exception, SystemExit) as error:
+            raise PluginError(f"{culprit} could not be imported: {type(error).__name__}: {error}") from error
+        if not (isinstance(component, type) and issubclass(component, getattr(core, _INTERFACES[kind]))):
+            raise PluginError(f"{culprit} is not a subclass of core.{_INTERFACES[kind]}")
+        if inspect.isabstract(component):
+            missing = ", ".join(sorted(vars(component)["__abstractmethods__"]))
+            raise PluginError(f"{culprit} does not implement {missing}")
+        return component
+
+
+def _specs_of(point: EntryPoint) -> list[ComponentSpec | ModelSpec]:
+    # One manager for each plugin: a shared one stops at the first that raises, and drops a repeated name.
+    manager = pluggy.PluginManager(hooks.PROJECT)
+    manager.add_hookspecs(hooks)
+    plugin = point.load()
+    manager.register(plugin)
+    manager.check_pending()  # a misspelt hook is otherwise never called
+    if not manager.get_hookcallers(plugin):
+        raise TypeError("it implements no hook; mark its functions with @core.hookimpl")
+    specs: list[Any] = []
+    for hook, expected in [
+        (manager.hook.oddframe_components, ComponentSpec),
+        (manager.hook.oddframe_models, ModelSpec),
+    ]:
+        for spec in (spec for result in hook() for spec in result):
+            if not isinstance(spec, expected):
+                raise TypeError(f"{hook.name} gave {spec!r}, which is not a {expected.__name__}")
+            specs.append(spec)
+    return specs
+
+
+@functools.cache
+def installed() -> Catalog:
+    return Catalog(sorted(entry_points(group=hooks.PROJECT), key=lambda point: point.name))

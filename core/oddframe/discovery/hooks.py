@@ -1,0 +1,54 @@
+"""The hooks that a plugin implements, and the light specs that they return.
+
+A plugin is a module named by an entry point in the group `oddframe`. Every command imports it, so it should
+import nothing heavy: a spec points to its component by import path.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+import pluggy
+
+PROJECT = "oddframe"
+
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+Kind = Literal["extractor", "head", "loss", "dataset"]
+
+
+@dataclass(frozen=True)
+class ComponentSpec:
+    """A component that recipes can name. `target` is its class, as `package.module:Class`."""
+
+    kind: Kind
+    name: str
+    summary: str
+    target: str
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise ValueError(f'"{self.kind}" is not a kind of component; the kinds are {", ".join(get_args(Kind))}')
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model that `load` knows by name. `path` is a bundle folder, or a recipe file if it is untrained."""
+
+    name: str
+    summary: str
+    path: Path
+
+
+@hookspec
+def oddframe_components() -> Iterable[ComponentSpec]:
+    """The extractors, heads, losses and data sets that this plugin supplies."""
+    return ()
+
+
+@hookspec
+def oddframe_models() -> Iterable[ModelSpec]:
+    """The named models that this plugin supplies."""
+    return ()

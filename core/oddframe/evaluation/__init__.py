@@ -1,0 +1,1 @@
+"""Scoring labelled clips, and the figures that come of it."""

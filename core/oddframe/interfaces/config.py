@@ -1,0 +1,56 @@
+"""Typed options, and the base of every component that has them."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from oddframe.errors import ConfigError
+from oddframe.suggestions import did_you_mean
+
+
+class Config(BaseModel):
+    """A component's options. Unknown keys are rejected, so a misspelt one is never silently ignored."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any], *, where: str = "") -> Self:
+        """Validate `options`, or raise a `ConfigError` that names each wrong one under the heading `where`."""
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            problems = []
+            for problem in error.errors():
+                key = ".".join(map(str, [where, *problem["loc"]])).strip(".")
+                reason = problem["msg"].removeprefix("Value error, ")
+                if problem["type"] == "extra_forbidden":
+                    known = cls._keys_at(problem["loc"][:-1])
+                    hint = did_you_mean(str(problem["loc"][-1]), known)
+                    problems.append(f"{key} is not an option.{hint} The options are: {', '.join(known) or 'none'}")
+                elif isinstance(problem["input"], Mapping):
+                    problems.append(f"{key}: {reason}")
+                else:
+                    problems.append(f"{key} = {problem['input']!r}: {reason}")
+            raise ConfigError("; ".join(problems)) from error
+
+    @classmethod
+    def _keys_at(cls, location: tuple[int | str, ...]) -> list[str]:
+        section: Any = cls
+        for name in location:
+            field = getattr(section, "model_fields", {}).get(name)
+            section = field and field.annotation
+        return list(getattr(section, "model_fields", ()))
+
+
+class Component:
+    """Something a plugin supplies. It declares its options in a nested class called `Config`."""
+
+    class Config(Config):
+        pass
+
+    config: Any
+
+    def __init__(self, config: BaseModel | None = None) -> None:
+        super().__init__()
+        self.config = self.Config() if config is None else config

@@ -1,0 +1,45 @@
+"""Lists of labelled footage."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from oddframe.errors import DataError
+from oddframe.interfaces.config import Component
+
+NORMAL = "normal"
+
+Split = Literal["train", "validation", "test"]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One label on one source: a video or a folder of frames.
+
+    With no `intervals_s` the label covers the whole source. With them, it covers those stretches, and the rest
+    of the source is normal, unless another record says which of its stretches are. Sources of one `group`
+    (a camera, a scene) always fall on the same side of a split.
+    """
+
+    source: Path
+    label: str
+    intervals_s: tuple[tuple[float, float], ...] = ()
+    group: str | None = None
+    split: Split | None = None
+
+    def __post_init__(self) -> None:
+        if self.split not in (None, *get_args(Split)):
+            raise DataError(f'{self.source}: the split is "{self.split}"; it can be train, validation or test')
+        for start_s, end_s in self.intervals_s:
+            if not 0 <= start_s < end_s:
+                raise DataError(f"{self.source}: {start_s:g} s to {end_s:g} s is not a stretch of time")
+
+
+class Dataset(Component, ABC):
+    """Knows one layout of labelled footage. It lists and labels, and decodes nothing."""
+
+    @abstractmethod
+    def records(self, root: Path) -> Iterable[Record]:
+        """The records under `root`. Raises `DataError`, saying what was expected, if it is laid out otherwise."""

@@ -1,0 +1,63 @@
+"""What an extractor asks for, and what it gives."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from oddframe.interfaces.config import Config
+
+
+class Sampling(Config):
+    """How video becomes steps. A step is the frames behind one feature."""
+
+    width: int = Field(ge=1, le=4096)
+    height: int = Field(ge=1, le=4096)
+    stride_s: float = Field(ge=0.001, description="Time from one step to the next.")
+    frames: int = Field(default=1, ge=1, le=1024, description="Frames in a step.")
+    spacing_s: float = Field(default=0.04, gt=0, description="Time between the frames of a step.")
+    grey: bool = False
+    keep_aspect: bool = Field(default=False, description="Add black bars instead of stretching the picture.")
+
+    @property
+    def step_shape(self) -> tuple[int, int, int, int]:
+        return self.frames, self.height, self.width, 1 if self.grey else 3
+
+
+class FeatureSpec(Config):
+    """The features of one step: `dim` numbers for each place of `grid`."""
+
+    dim: int = Field(ge=1)
+    space: str = Field(description="Names the embedding space; features compare only within one.")
+    grid: tuple[int, int] = Field(default=(1, 1), description="Rows and columns of places; (1, 1) when pooled.")
+    text_aligned: bool = Field(default=False, description="Whether text can be embedded in the same space.")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.grid[0] * self.grid[1], self.dim
+
+
+@dataclass(frozen=True)
+class Features:
+    """Consecutive steps: `values` is [N, P, D], and `start_s` and `end_s` are [N]."""
+
+    values: NDArray[np.float32]
+    start_s: NDArray[np.float64]
+    end_s: NDArray[np.float64]
+    space: str
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, steps: slice) -> Self:
+        return type(self)(self.values[steps], self.start_s[steps], self.end_s[steps], self.space)
+
+    def followed_by(self, later: Self) -> Self:
+        return type(self)(
+            np.concatenate([self.values, later.values]),
+            np.concatenate([self.start_s, later.start_s]),
+            np.concatenate([self.end_s, later.end_s]),
+            self.space,
+        )

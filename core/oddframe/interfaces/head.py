@@ -1,0 +1,52 @@
+"""From a window of features to logits."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from oddframe.errors import ConfigError
+from oddframe.interfaces.config import Component
+from oddframe.interfaces.features import FeatureSpec
+
+
+@dataclass(frozen=True)
+class HeadContext:
+    """What the rest of the model decides for a head. It gives one logit for each of `labels`."""
+
+    features: FeatureSpec
+    labels: tuple[str, ...]
+    window_steps: int
+
+
+class HeadOutput(NamedTuple):
+    """Logits for each window, [B, C], and from a head that can tell its steps apart, for each step, [B, L, C]."""
+
+    window: Tensor
+    steps: Tensor | None = None
+
+
+class TemporalHead(Component, nn.Module, ABC):
+    """Scores windows of features."""
+
+    needs_grid: ClassVar[bool] = False
+    needs_text_aligned: ClassVar[bool] = False
+
+    def __init__(self, config: BaseModel | None, context: HeadContext) -> None:
+        super().__init__(config)
+        self.context = context
+        head, features = type(self).__name__, context.features
+        if self.needs_grid and features.grid == (1, 1):
+            raise ConfigError(f"{head} needs a grid of places, but the features of {features.space} are pooled")
+        if self.needs_text_aligned and not features.text_aligned:
+            raise ConfigError(f"{head} needs features aligned with text, and those of {features.space} are not")
+
+    @abstractmethod
+    def forward(self, features: Tensor, mask: Tensor) -> HeadOutput:
+        """Features [B, L, P, D] and a mask [B, L] to logits.
+
+        The mask is True for real steps, which come first; every window has at least one. Neither the steps
+        after them nor the other windows of the batch may change a window's logits.
+        """

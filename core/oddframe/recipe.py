@@ -1,0 +1,85 @@
+"""A recipe: the typed description of one model."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from oddframe.errors import ConfigError
+from oddframe.interfaces.config import Config
+
+
+class Part(Config):
+    """A component's name, and beside it the options that the component's own config will check."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class WindowConfig(Config):
+    steps: int = Field(default=10, ge=1, le=4096, description="Steps that the head sees at once.")
+    hop: int = Field(default=2, ge=1, description="Steps from one window to the next.")
+
+    @model_validator(mode="after")
+    def _windows_leave_nothing_out(self) -> Self:
+        if self.hop > self.steps:
+            raise ValueError(f"a hop of {self.hop} is longer than the window of {self.steps} steps")
+        return self
+
+
+class EventConfig(Config):
+    merge_s: float = Field(default=1.0, ge=0, description="Events of one label this close together become one.")
+
+
+class TrainingConfig(Config):
+    seed: int = Field(default=0, ge=0, lt=2**32, description="Decides the split, the first weights and the order.")
+    validation: float = Field(default=0.2, gt=0, lt=1, description="Share of the data that picks the checkpoint.")
+    test: float = Field(default=0.0, ge=0, lt=1, description="Share of the data kept out, and measured at the end.")
+    epochs: int = Field(default=30, ge=1)
+    patience: int = Field(default=10, ge=1, description="Stop after this many epochs with no better checkpoint.")
+    batch_size: int = Field(default=32, ge=1)
+    learning_rate: float = Field(default=3e-4, gt=0, description="For AdamW.")
+    weight_decay: float = Field(default=0.05, ge=0, description="For AdamW.")
+
+    @model_validator(mode="after")
+    def _something_is_left_to_train_on(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test leave nothing to train on")
+        return self
+
+
+class Recipe(Config):
+    extractor: Part
+    head: Part
+    loss: Part
+    window: WindowConfig = WindowConfig()
+    events: EventConfig = EventConfig()
+    training: TrainingConfig = TrainingConfig()
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.parse(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+            raise ConfigError(f"{path} could not be read as a recipe, which is TOML in UTF-8: {error}") from error
+        except ConfigError as error:
+            raise ConfigError(f"{path}: {error}") from error
+
+    def changed(self, settings: Mapping[str, Any]) -> Self:
+        """A copy with settings such as `{"head.dropout": 0.3}`. Naming another component drops the old options."""
+        sections = self.model_dump()
+        for key, value in sorted(settings.items(), key=lambda setting: not setting[0].endswith(".name")):
+            section, _, option = key.partition(".")
+            if not option:
+                raise ConfigError(f'"{key}" is not a setting; write SECTION.OPTION, such as head.dropout')
+            if option == "name" and sections.get(section, {}).get("name", value) != value:
+                sections[section] = {}
+            sections.setdefault(section, {})[option] = value
+        return self.parse(sections)

@@ -1,0 +1,1 @@
+"""Running a model fast: device choice, fused graphs and their cache."""

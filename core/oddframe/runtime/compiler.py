@@ -1,0 +1,63 @@
+"""From a torch module to a fused graph that has been checked against it."""
+
+import io
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from oddframe.runtime.eager import Eager
+from oddframe.runtime.graphs import Graph, store_graph
+
+log = logging.getLogger(__name__)
+
+_TOLERANCE = 1e-3  # of the largest output
+
+Inputs = Sequence[NDArray[Any]]
+
+
+def compile_module(
+    module: nn.Module, examples: Sequence[Inputs], *, key: str, name: str, metadata: dict[str, str]
+) -> Graph | None:
+    """Trace `module` on the first example and cache the graph, if it agrees with the module on all of them.
+
+    The examples should differ in batch size and content, since a trace freezes whatever Python decided.
+    """
+    try:
+        model = _export(module, examples[0], metadata)
+        graph, reference = Graph(model), Eager(module, "cpu")
+        for inputs in examples:
+            expected, got = reference(*inputs), graph(*inputs)
+            if got.shape != expected.shape or not np.abs(got - expected).max() <= _TOLERANCE * np.abs(expected).max():
+                raise ValueError("its graph gives other values than the module")
+    except Exception as error:  # a plugin may use anything; the module itself still runs
+        log.warning("%s runs in PyTorch, which is slower: %s", name, str(error).partition("\n")[0])
+        return None
+    store_graph(key, model)
+    return graph
+
+
+def _export(module: nn.Module, inputs: Inputs, metadata: dict[str, str]) -> bytes:
+    names = [f"input{index}" for index in range(len(inputs))]
+    traced = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        # The tracing exporter takes a second where the `torch.export` one takes ten, on a user's first scan.
+        torch.onnx.export(
+            module.eval(),
+            tuple(map(torch.from_numpy, inputs)),
+            traced,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=17,
+            input_names=names,
+            dynamic_axes={name: {0: "batch"} for name in names},
+        )
+    model = onnx.load_from_string(traced.getvalue())
+    onnx.helper.set_model_props(model, metadata)
+    serialised: bytes = model.SerializeToString()
+    return serialised

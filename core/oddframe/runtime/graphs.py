@@ -1,0 +1,54 @@
+"""Fused graphs on ONNX Runtime, built once and cached. Loading one imports no torch."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.runtime.cache import cache_folder, replacing
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads; it reports home by default
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()  # in case the program had loaded it already
+
+log = logging.getLogger(__name__)
+
+
+class Graph:
+    """Runs on the calling thread alone. Callers run one batch on each core, which beats splitting each operator."""
+
+    def __init__(self, model: bytes | Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4  # failures arrive as exceptions
+        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._inputs = [int(given.name.removeprefix("input")) for given in self._session.get_inputs()]
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    def __call__(self, *inputs: NDArray[Any]) -> NDArray[np.float32]:
+        # An input that the module ignores, such as a head's mask, is not in its graph.
+        output: NDArray[np.float32] = self._session.run(None, {f"input{at}": inputs[at] for at in self._inputs})[0]
+        return output
+
+    @classmethod
+    def cached(cls, key: str) -> Self | None:
+        try:
+            return cls(_path(key))
+        except Exception:  # absent or damaged, and ONNX Runtime's errors share no base: either way, build it
+            return None
+
+
+def store_graph(key: str, model: bytes) -> None:
+    try:
+        with replacing(_path(key)) as file:
+            file.write(model)
+    except OSError as error:
+        log.warning("the model will be compiled on every run, as the cache cannot be written: %s", error)
+
+
+def _path(key: str) -> Path:
+    return cache_folder("graphs") / f"{key}.onnx"

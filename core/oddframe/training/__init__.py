@@ -1,0 +1,1 @@
+"""Labelled data, its cached features, splits and the training loop."""

@@ -1,0 +1,153 @@
+"""Clips: stretches of footage with one label each, and the cached features behind them."""
+
+import itertools
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.detection.network import FrozenExtractor
+from oddframe.errors import DataError, OddframeError, VideoError
+from oddframe.interfaces.dataset import NORMAL, Record, Split
+from oddframe.progress import Progress
+from oddframe.training.feature_cache import CachedVideo, FeatureCache, content_digest
+from oddframe.video.video import check_fps
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Clip:
+    """`runs` are its steps in `video`, divided wherever a gap interrupts them."""
+
+    source: Path
+    digest: str
+    label: str
+    start_s: float
+    end_s: float
+    group: str | None
+    split: Split | None
+    video: CachedVideo
+    runs: tuple[range, ...]
+
+    @property
+    def fingerprint(self) -> str:
+        return self.digest[:16]
+
+
+def load_clips(
+    records: list[Record], extractor: FrozenExtractor, window_steps: int, *, fps: float | None, progress: Progress
+) -> tuple[list[Clip], dict[str, str]]:
+    """The records' clips, and for each source that had to be left out, the reason."""
+    check_fps(fps)
+    by_source: dict[Path, list[Record]] = defaultdict(list)
+    spellings: dict[Path, Path] = {}
+    for record in dict.fromkeys(records):
+        by_source[spellings.setdefault(record.source.resolve(), record.source)].append(record)
+    stretches = {source: _stretches(listed) for source, listed in by_source.items()}
+
+    digests, failed = {}, {}
+    for count, source in enumerate(by_source, start=1):
+        try:
+            digests[source] = content_digest(source)
+        except VideoError as error:
+            failed[str(source)] = str(error)
+        progress("reading files", count / len(by_source))
+    try:
+        cache = FeatureCache(extractor.encoder, extractor.key, fps)
+        sources = {digest: source for source, digest in digests.items()}
+        videos = cache.fill(sources, partial(progress, "extracting features"))
+    except OSError as error:
+        raise OddframeError(f"features could not be cached ({error}); ODDFRAME_CACHE sets another folder") from error
+
+    clips: list[Clip] = []
+    remarks: dict[str, list[Path]] = defaultdict(list)
+    for source, digest in digests.items():
+        video = videos[digest]
+        if isinstance(video, str):
+            failed[str(source)] = video
+            continue
+        clips += _clips(source, digest, video, stretches[source], window_steps)
+        for remark in [*video.notes, *(["has gaps, which are left out"] if video.gaps else [])]:
+            remarks[remark].append(source)
+    for remark, (first, *others) in remarks.items():
+        log.warning("%s%s: %s", first, f" and {len(others)} more" if others else "", remark)
+    if not clips:
+        name, reason = next(iter(failed.items()))
+        raise DataError(f"none of the {len(failed)} videos could be read. The first is {name}: {reason}")
+    for name, reason in failed.items():
+        log.warning("%s was left out: %s", name, reason)
+    return clips, failed
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    start_s: float
+    end_s: float
+    label: str
+    record: Record
+    implied: bool = False
+
+
+def _stretches(records: list[Record]) -> list[_Stretch]:
+    """One source's labelled stretches in order, with the normal ones that its incidents imply."""
+    listed = [
+        _Stretch(start_s, end_s, record.label, record)
+        for record in records
+        for start_s, end_s in record.intervals_s or [(0.0, math.inf)]
+    ]
+    stretches: list[_Stretch] = []
+    for stretch in sorted(listed, key=lambda stretch: stretch.start_s):
+        if not stretches or stretch.start_s >= stretches[-1].end_s:
+            stretches.append(stretch)
+            continue
+        last = stretches.pop()
+        for what, one, other in [
+            ("labels", last.label, stretch.label),
+            ("groups", last.record.group, stretch.record.group),
+            ("splits", last.record.split, stretch.record.split),
+        ]:
+            if one != other:
+                raise DataError(f"{last.record.source} has two {what} at {stretch.start_s:g} s: {one} and {other}")
+        stretches.append(_Stretch(last.start_s, max(last.end_s, stretch.end_s), last.label, last.record))
+    if any(stretch.label == NORMAL for stretch in stretches):
+        return stretches
+    edges_s = [0.0, *(edge_s for stretch in stretches for edge_s in (stretch.start_s, stretch.end_s)), math.inf]
+    between = zip(edges_s[::2], edges_s[1::2], strict=True)
+    stretches += [_Stretch(*span, NORMAL, records[0], implied=True) for span in between if span[0] < span[1]]
+    return sorted(stretches, key=lambda stretch: stretch.start_s)
+
+
+def _clips(source: Path, digest: str, video: CachedVideo, stretches: list[_Stretch], steps: int) -> Iterator[Clip]:
+    times_s = video.times_s()
+    breaks = np.flatnonzero(times_s[1:, 0] != times_s[:-1, 1]) + 1
+    length_s = max([times_s[-1, 1], *(gap.end_s for gap in video.gaps)])
+    for stretch in stretches:
+        first, last = _steps_in(stretch, times_s)
+        if stretch.implied and last - first < steps:  # a sliver beside an incident is not known to be normal
+            continue
+        if stretch.start_s >= length_s:
+            raise DataError(f"{source} is {length_s:.1f} s long, but has a label from {stretch.start_s:g} s on")
+        if first >= last:
+            log.warning("%s: the label at %g s falls in a gap, and was left out", source, stretch.start_s)
+            continue
+        edges = [first, *breaks[(first < breaks) & (breaks < last)].tolist(), last]
+        runs = tuple(itertools.starmap(range, itertools.pairwise(edges)))
+        start_s, end_s = float(times_s[first, 0]), float(times_s[last - 1, 1])
+        yield Clip(
+            source, digest, stretch.label, start_s, end_s, stretch.record.group, stretch.record.split, video, runs
+        )
+
+
+def _steps_in(stretch: _Stretch, times_s: NDArray[np.float64]) -> tuple[int, int]:
+    """The steps that begin in the stretch, or if none does, the one that it lies in."""
+    first, last = np.searchsorted(times_s[:, 0], [stretch.start_s - 1e-6, stretch.end_s - 1e-6]).tolist()
+    if first == last and first > 0 and stretch.start_s < times_s[first - 1, 1]:
+        first -= 1
+    return first, last

@@ -1,0 +1,82 @@
+"""Opening a file with FFmpeg without letting it open anything else, and saying why when it cannot."""
+
+import stat
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from oddframe.errors import VideoError
+
+MAX_PIXELS = 8192 * 8192
+
+# Formats that hold their own data. Playlists and concat scripts name other files or URLs, which FFmpeg would
+# open whatever the file is called; `protocol_whitelist` alone does not stop it.
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,dhav,ifv,ogg,mxf,nut,rm,dv,ivf,yuv4mpegpipe,gif"
+RAW_STREAMS = "h264,hevc,vvc,mjpeg,jpeg_pipe,mpjpeg,m4v,mpegvideo,h263,obu,av1"
+
+_LISTS = {
+    b"#extm3u": "a playlist",
+    b"[playlist]": "a playlist",
+    b"ffconcat": "a concat script",
+    b"file ": "a concat script",
+    b"<mpd": "a streaming manifest",
+    b"v=0": "a stream description (SDP)",
+}
+
+
+def check_file(path: Path) -> bytes:
+    """The first bytes of `path`. Raises unless it is a readable file with something in it: a pipe would block."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise VideoError("not a regular file")
+        with path.open("rb") as file:
+            start = file.read(512)
+    except OSError as error:
+        raise VideoError(str(error.strerror).lower()) from error
+    if not start:
+        raise VideoError("the file is empty")
+    return start
+
+
+def open_container(path: Path) -> InputContainer:
+    start = check_file(path)
+    try:
+        return av.open(
+            f"file:{path.absolute()}",  # a bare `cam-12:00.ts` would be taken for a protocol
+            "r",
+            container_options={"format_whitelist": f"{CONTAINERS},{RAW_STREAMS}", "protocol_whitelist": "file"},
+            options={"max_pixels": str(MAX_PIXELS)},  # opening decodes a frame or two
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        raise VideoError(_why_not_video(start)) from error
+
+
+def _why_not_video(start: bytes) -> str:
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    for mark, kind in _LISTS.items():
+        if text.startswith(mark) or (text.startswith(b"<?xml") and mark in text):
+            return f"{kind}, not a video; give the video files themselves"
+    if start.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+        return "a still picture, not a video; to read pictures as frames, give their folder"
+    if start[4:8] == b"ftyp":
+        return "an MP4 or MOV file whose index is missing or damaged; the recording may not have been closed"
+    return "not a video, or in a format that oddframe does not read"
+
+
+def video_streams(container: InputContainer) -> list[VideoStream]:
+    """The streams of moving pictures, largest first."""
+    streams = [stream for stream in container.streams.video if Disposition.attached_pic not in stream.disposition]
+    if not streams:
+        raise VideoError("the file has no video stream")
+    readable = [stream for stream in streams if stream.codec_context is not None]
+    if not readable:
+        raise VideoError("there is no decoder for the file's video codec")
+    readable.sort(key=lambda stream: -stream.width * stream.height)
+    largest = readable[0]
+    if largest.width * largest.height > MAX_PIXELS:
+        raise VideoError(f"the picture is {largest.width}x{largest.height}; the limit is 8192x8192 pixels in all")
+    return readable + [stream for stream in streams if stream.codec_context is None]

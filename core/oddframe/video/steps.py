@@ -1,0 +1,82 @@
+"""From frames at any rate to steps at the extractor's."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from oddframe.interfaces.features import Sampling
+from oddframe.video.frames import Frame
+
+_TOLERANCE_S = 6e-4  # Matroska and FLV round timestamps to a millisecond
+
+
+@dataclass
+class Step:
+    """The pictures [H, W, C] behind one feature. A frame that several steps use is one array that they share."""
+
+    start_s: float
+    end_s: float
+    pictures: list[NDArray[np.uint8]]
+
+
+class StepSampler:
+    """Takes the frame on show at each sampling time, and scales only those. Push frames; flush at a gap or the end."""
+
+    def __init__(self, sampling: Sampling) -> None:
+        self._sampling = sampling
+        self._scaler = VideoReformatter()
+        self._open: deque[Step] = deque()
+        self._frame: Frame | None = None
+        self._scaled: NDArray[np.uint8] | None = None
+        self._origin_s, self._count = 0.0, 0
+
+    def push(self, frame: Frame) -> Iterator[Step]:
+        sampling = self._sampling
+        if self._frame is None:
+            self._origin_s, self._count = frame.start_s, 0
+        self._frame, self._scaled = frame, None
+        until_s = frame.end_s - _TOLERANCE_S
+        while self._count == 0 or self._start_s(self._count) < until_s:
+            self._open.append(Step(self._start_s(self._count), self._start_s(self._count + 1), []))
+            self._count += 1
+        for step in self._open:
+            while (
+                taken := len(step.pictures)
+            ) < sampling.frames and step.start_s + taken * sampling.spacing_s < until_s:
+                step.pictures.append(self._picture(frame))
+        # The newest step waits for the next one, since the footage may end before it does.
+        while len(self._open) > 1 and len(self._open[0].pictures) == sampling.frames:
+            yield self._open.popleft()
+
+    def flush(self) -> Iterator[Step]:
+        """The steps that were waiting for frames, completed with the last one."""
+        frame, self._frame = self._frame, None
+        while frame is not None and self._open:
+            step = self._open.popleft()
+            step.pictures += [self._picture(frame) for _ in range(self._sampling.frames - len(step.pictures))]
+            if not self._open:
+                step.end_s = frame.end_s
+            yield step
+
+    def _start_s(self, count: int) -> float:
+        return self._origin_s + count * self._sampling.stride_s
+
+    def _picture(self, frame: Frame) -> NDArray[np.uint8]:
+        if self._scaled is None:
+            sampling = self._sampling
+            width, height = sampling.width, sampling.height
+            if sampling.keep_aspect:
+                shown_width, shown_height = frame.size
+                scale = min(width / shown_width, height / shown_height)
+                width, height = max(1, round(shown_width * scale)), max(1, round(shown_height * scale))
+            self._scaled = frame.to_array((width, height), grey=sampling.grey, scaler=self._scaler)
+            if sampling.keep_aspect:
+                bars = [
+                    (spare // 2, spare - spare // 2) for spare in (sampling.height - height, sampling.width - width)
+                ]
+                self._scaled = np.pad(self._scaled, [*bars, (0, 0)])
+        return self._scaled
