@@ -1,0 +1,67 @@
+"""BiLT's head, from "Three-Stage Deep Learning Framework for Video Surveillance" (Applied Sciences 14(1):408).
+
+The paper gives the order of the layers but no widths, dropout rates or form of the relative embedding. Those, and
+the layer norm on the input, are ours; docs/papers.md lists each choice.
+"""
+
+from functools import partial
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from oddframe import core
+from oddframe_plugins.bilt.layers import EncoderBlock, RecurrentStage, SelfAttention, absolute_positions, take_steps
+
+
+class BiLT(core.TemporalHead):
+    class Config(core.Config):
+        width: int = Field(default=128, ge=2, le=4096, multiple_of=2, description="Of the BiLSTM's output, and after.")
+        heads: int = Field(default=8, ge=1, le=64, description="Attention heads, in both stages.")
+        head_width: int = Field(default=16, ge=1, le=256)
+        dropout: float = Field(default=0.2, ge=0, lt=1)
+        positions: Literal["relative", "absolute"] = "relative"
+        reach: int = Field(default=16, ge=1, le=4096, description="Steps further apart share one relative embedding.")
+        bilstm: bool = Field(default=True, description="Keep the second stage.")
+        encoder: bool = Field(default=True, description="Keep the third stage.")
+        reverse_padding: bool = Field(default=True, description="Fill a short window by playing it backwards.")
+
+    config: Config
+
+    def __init__(self, config: Config | None, context: core.HeadContext) -> None:
+        super().__init__(config, context)
+        config, dim = self.config, context.features.dim
+        attention = partial(SelfAttention, config.width, config.heads, config.head_width)
+        reach = config.reach if config.positions == "relative" else None
+        self.norm = nn.LayerNorm(dim)
+        self.recurrent = RecurrentStage(dim, config.width, attention()) if config.bilstm else None
+        self.narrow = nn.Identity() if config.bilstm else nn.Linear(dim, config.width)
+        self.encoder = EncoderBlock(config.width, config.dropout, attention(reach)) if config.encoder else None
+        self.dropout = nn.Dropout(config.dropout)
+        self.classifier = nn.Linear(config.width, len(context.labels))
+
+    def forward(self, features: Tensor, mask: Tensor) -> core.HeadOutput:
+        steps = features.mean(dim=2).masked_fill(~mask[..., None], 0)
+        if self.config.reverse_padding:
+            steps, mask = reverse_pad(steps, mask, self.context.window_steps)
+        steps = self.narrow(self.dropout(self.norm(steps)))
+        if self.recurrent is not None:
+            steps = self.recurrent(steps, mask)
+        if self.encoder is not None:
+            if self.config.positions == "absolute":
+                steps = steps + absolute_positions(steps.shape[1], self.config.width, steps.device)
+            steps = self.encoder(steps, mask)
+        pooled = steps.masked_fill(~mask[..., None], -torch.inf).amax(dim=1)
+        return core.HeadOutput(self.classifier(self.dropout(pooled)))
+
+
+def reverse_pad(steps: Tensor, mask: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    """Extend each short window to `length` as section 4.1 does: 0 1 2 becomes 0 1 2 2 1 0 0 1.
+
+    The length is the model's, not the batch's, so a window's score does not depend on its neighbours.
+    """
+    real = mask.sum(1, keepdim=True)
+    place = torch.arange(max(length, int(steps.shape[1])), device=steps.device)
+    phase = place % (2 * real)
+    return take_steps(steps, torch.minimum(phase, 2 * real - 1 - phase)), place < real.clamp(min=length)

@@ -1,0 +1,110 @@
+"""A CSV file with the columns `path` and `label`, and optionally `group`, `split`, `start` and `end`."""
+
+import csv
+import io
+import itertools
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from oddframe import core
+from oddframe_plugins.datasets.spellings import SPLITS, parse_seconds
+
+log = logging.getLogger(__name__)
+
+MAX_BYTES = 256 * 2**20
+
+_HEADER_WITHIN = 50  # rows
+_COLUMNS = {
+    "path": r"(file|video)?path|file(name)?|video",
+    "label": r"label|class",
+    "group": r"group(id)?",
+    "split": r"split",
+    "start": r"start(time)?(s|sec|seconds)?",
+    "end": r"end(time)?(s|sec|seconds)?",
+}
+
+
+class LabelCsv(core.Dataset):
+    """Paths are relative to the file's folder. Times count from the start of the video."""
+
+    def records(self, root: Path) -> Iterator[core.Record]:
+        if root.stat().st_size > MAX_BYTES:
+            raise core.DataError(f"{root} is above the limit of {MAX_BYTES >> 20} MB for a list of labels")
+        try:
+            for line, cells in _rows(root.read_text(encoding="utf-8-sig"), root):
+                try:
+                    yield _record(cells, root.parent)
+                except core.DataError as error:
+                    raise core.DataError(f"{root}, line {line}: {error}") from error
+        except UnicodeDecodeError as error:
+            raise core.DataError(f'{root} is not UTF-8 text; save the list of labels as "CSV UTF-8"') from error
+        except csv.Error as error:
+            raise core.DataError(f"{root} is not valid CSV: {error}") from error
+
+
+def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows below the header, with their line numbers. The separator is the one that makes a header appear."""
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        for header in itertools.islice(reader, _HEADER_WITHIN):
+            columns = [_column(cell) for cell in header]
+            if "path" not in columns or "label" not in columns:
+                continue
+            _check_header(header, columns, path)
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                if any(cells[len(header) :]):
+                    raise core.DataError(
+                        f"{path}, line {reader.line_num}: more cells than the header has; "
+                        f"put quotes round a value that holds {separator!r}"
+                    )
+                if any(cells) and row != header:  # lists that were joined repeat it
+                    yield reader.line_num, {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+            return
+    raise core.DataError(
+        f"{path} has no header with the columns path and label; group, split, start and end may follow"
+    )
+
+
+def _column(heading: str) -> str | None:
+    letters = re.sub(r"[\W_]", "", heading.lower())
+    return next((name for name, spellings in _COLUMNS.items() if re.fullmatch(spellings, letters)), None)
+
+
+def _check_header(header: list[str], columns: list[str | None], path: Path) -> None:
+    for name in _COLUMNS:
+        if columns.count(name) > 1:
+            twins = " and ".join(f'"{cell}"' for cell, column in zip(header, columns, strict=True) if column == name)
+            raise core.DataError(f"{path}: the columns {twins} could each be the {name}; rename one")
+    for cell in (cell.strip() for cell, column in zip(header, columns, strict=True) if column is None):
+        # Ignoring a misspelt `group` would put one camera on both sides of a split.
+        if hint := core.did_you_mean(cell, set(_COLUMNS) - set(columns)):
+            raise core.DataError(f'{path}: the column "{cell}" is not known.{hint} If not, rename or remove it.')
+        if cell:
+            log.warning('%s: the column "%s" is not used', path, cell)
+
+
+def _record(cells: dict[str, str], folder: Path) -> core.Record:
+    for needed in ("path", "label"):
+        if not cells.get(needed) or "\0" in cells[needed]:
+            raise core.DataError(f"the {needed} is missing")
+    split = cells.get("split", "").lower()
+    if split and split not in SPLITS:
+        raise core.DataError(f'the split is "{cells["split"]}"; it can be train, validation or test')
+    times_s = []
+    for name in filter(cells.get, ("start", "end")):
+        try:
+            times_s.append(parse_seconds(cells[name]))
+        except ValueError as error:
+            raise core.DataError(f'the {name} "{cells[name]}" {error}') from error
+    if len(times_s) == 1:
+        raise core.DataError("give both a start and an end, or neither")
+    return core.Record(
+        folder / Path(cells["path"].replace("\\", "/")).expanduser(),
+        cells["label"],
+        intervals_s=((times_s[0], times_s[1]),) if times_s else (),
+        group=cells.get("group", "").lower() or None,
+        split=SPLITS.get(split),
+    )
