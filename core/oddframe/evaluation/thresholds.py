@@ -2,12 +2,20 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_curve
+from scipy.special import expit, logit
 
 
 def balanced_threshold(truth: NDArray[np.float32], scores: NDArray[np.float32]) -> float:
-    """Where recall minus the false-alarm rate is highest, halfway to the next lower score; the highest such."""
-    false_alarms, recalls, cuts = (part[1:] for part in roc_curve(truth, scores, drop_intermediate=False))
-    best = int(np.argmax(np.round(recalls - false_alarms, 9)))
-    below = cuts[best + 1] if best + 1 < len(cuts) else 0.0
-    return (float(cuts[best]) + float(below)) / 2
+    """Where recall minus the false-alarm rate is highest.
+
+    On a few dozen clips that curve is jagged, and its exact peak is luck; so each clip counts as spread over half
+    the classes' standard deviation. Classes that do not overlap are divided halfway. All this is done on logits.
+    """
+    logits = logit(scores.astype(np.float64).clip(1e-7, 1 - 1e-7))
+    incidents, others = logits[truth > 0], logits[truth == 0]
+    if others.max() < incidents.min():
+        return float(expit((others.max() + incidents.min()) / 2))
+    spread = max(np.sqrt((incidents.var() + others.var()) / 2) / 2, 1e-6)
+    cuts = np.linspace(logits.min(), logits.max(), 501)
+    gains = [expit((incidents - cut) / spread).mean() - expit((others - cut) / spread).mean() for cut in cuts]
+    return float(expit(cuts[np.argmax(gains)]))

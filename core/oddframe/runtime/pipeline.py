@@ -1,5 +1,6 @@
 """From sources to features, with decoding and inference overlapped and memory bounded."""
 
+import math
 import operator
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +32,10 @@ class Encoder:
     features: FeatureSpec
     workers: int = 1
     batch_bytes: int = _BATCH_BYTES
+
+    @property
+    def batch_steps(self) -> int:
+        return max(1, self.batch_bytes // math.prod(self.sampling.step_shape))
 
     def encode(self, batch: "_Batch") -> Features:
         values = self.run(np.array([step.pictures for step in batch.distinct]))
@@ -105,12 +110,11 @@ def encode_sources(
 
 
 def _batches(video: Video, encoder: Encoder) -> Iterator[_Batch | Gap | Ended]:
-    size = max(1, encoder.batch_bytes // int(np.prod(encoder.sampling.step_shape)))
     batch = _Batch()
     for item in _steps(video, encoder.sampling):
         if isinstance(item, Step):
             batch.add(item)
-            if len(batch.distinct) < size and len(batch.rows) < _MOST_STEPS:
+            if len(batch.distinct) < encoder.batch_steps and len(batch.rows) < _MOST_STEPS:
                 continue
         if batch.rows:
             yield batch

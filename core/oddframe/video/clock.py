@@ -59,7 +59,7 @@ def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[F
         pause_s = next_s - start_s
         around_s = max(usual_s or 0, after[0] - next_s if after else 0) or pause_s
         if lost or pause_s > min(max(HOLE_S, HOLE_RATIO * around_s), LONGEST_FRAME_S):
-            usual_s = min(usual_s or nominal_s, pause_s / (1 + lost), LONGEST_FRAME_S)
+            usual_s = min(usual_s or nominal_s, pause_s / 2, LONGEST_FRAME_S)
             yield Frame(start_s, start_s + usual_s, shot.image, shot.pixel_aspect)
             yield Gap(start_s + usual_s, next_s, DAMAGED if lost else MISSING)
         else:

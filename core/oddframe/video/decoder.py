@@ -12,53 +12,59 @@ from oddframe.video.container import MAX_PIXELS
 
 
 class Decoder:
-    """Withholds every picture from a damaged one up to the next keyframe, since those build on the damage."""
+    """Withholds every picture from a damaged one up to the next keyframe, since those build on the damage.
 
-    def __init__(self, stream: VideoStream) -> None:
-        self._codec = stream.codec_context
+    When `strict`, it believes the packets' keyframe marks, and has the codec raise for errors that it would paint
+    over in silence.
+    """
+
+    def __init__(self, stream: VideoStream, *, strict: bool) -> None:
+        self._codec, self._strict = stream.codec_context, strict
         self._codec.thread_type = "AUTO"  # the default is by slice, which most files cannot use
         self._codec.thread_count = min(cores(), 16)
         self._codec.options = {"max_pixels": str(MAX_PIXELS)}
-        if self._codec.name != "h264":
-            # Other decoders hide or skip errors without marking the picture.
+        # Cameras often send H.264 with malformed metadata, and that decoder marks the pictures it mends anyway.
+        # With B-frames, which cameras rarely use, the mark races with the decoder's threads.
+        if strict and (self._codec.name != "h264" or self._codec.has_b_frames):
             self._codec.options["err_detect"] = "explode"
         self.lost = 0
         """Frames lost since the last picture that was given out."""
-        self._started = self._giving = False
+        self._running = self._giving = False
         self._held_back = 0
-        self._suspect_pts: int | None = None
 
-    def decode(self, packet: "Packet[Any] | None") -> Iterator[tuple[VideoFrame, int]]:
-        """Intact pictures, each with the number lost just before it. None drains the decoder."""
-        if packet is not None and not (self._started or self.lost or packet.is_keyframe):
-            self.lost = 1  # joined between keyframes: some decoders would paint over grey
-        if packet is not None and packet.is_corrupt:
-            if packet.pts is None:
-                self.note_damage()
-            elif self._suspect_pts is None:
-                self._suspect_pts = packet.pts
-        images = []
+    def decode(self, packet: "Packet[Any]", *, after_loss: bool) -> Iterator[tuple[VideoFrame, int]]:
+        """Intact pictures, each with the number lost just before it."""
+        # Pictures come out late, so those still inside came before the loss. And a codec that has met damage
+        # may fail for ever after, unless it starts the next keyframe afresh.
+        if after_loss or packet.is_corrupt or (self.lost and packet.is_keyframe):
+            yield from self.drain()
+            self.lost += after_loss
+        if packet.is_corrupt or (self._strict and not self._running and not packet.is_keyframe):
+            self.lost += 1
+            return
+        self._running = True
+        yield from self._pictures(packet)
+
+    def drain(self) -> Iterator[tuple[VideoFrame, int]]:
+        if self._running:
+            yield from self._pictures(None)
+            self._codec.flush_buffers()
+        self._running, self._held_back = False, 0
+
+    def _pictures(self, packet: "Packet[Any] | None") -> Iterator[tuple[VideoFrame, int]]:
         try:
             images = self._codec.decode(packet)
         except av.FFmpegError:
-            self.note_damage()
-        self._started = True
+            if not self.lost and self._giving:
+                # A keyframe that is still waiting to be put in order came before the damage, and mends nothing.
+                self._held_back = self._codec.reorder_depth
+            self.lost += 1
+            return
         for image in images:
-            suspect = self._suspect_pts is not None and (image.pts is None or image.pts >= self._suspect_pts)
-            if suspect:
-                self._suspect_pts = None
             recovers = image.key_frame and self._held_back == 0
             self._held_back = max(0, self._held_back - 1)
-            if suspect or image.is_corrupt or (self.lost and not recovers):
+            if image.is_corrupt or (self.lost and not recovers):
                 self.lost += 1
             else:
                 lost, self.lost, self._giving = self.lost, 0, True
                 yield image, lost
-        if packet is None and self._suspect_pts is not None:
-            self.lost += 1
-
-    def note_damage(self) -> None:
-        if self._giving and not self.lost:
-            # A keyframe that is still waiting to be put in order came before the damage, and mends nothing.
-            self._held_back = self._codec.reorder_depth
-        self.lost += 1

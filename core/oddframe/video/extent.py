@@ -26,7 +26,9 @@ class Extent:
         is_video = packet.stream_index == self._video.index
         if is_video:
             if self._video_packets == 0:
-                self.starts_with_keyframe = packet.is_keyframe
+                # A damaged keyframe loses its mark, but not its place in the index.
+                indexed = any(entry.is_keyframe and entry.pos == packet.pos for entry in self._video.index_entries[:1])
+                self.starts_with_keyframe = packet.is_keyframe or indexed
             self._video_packets += 1
         if stamp is None or packet.is_discard or packet.time_base is None:  # an edit list discards packets
             return

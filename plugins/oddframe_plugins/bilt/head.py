@@ -1,7 +1,7 @@
 """BiLT's head, from "Three-Stage Deep Learning Framework for Video Surveillance" (Applied Sciences 14(1):408).
 
-The paper gives the order of the layers but no widths, dropout rates or form of the relative embedding. Those, and
-the layer norm on the input, are ours; docs/papers.md lists each choice.
+The paper gives the order of the layers but no widths, dropout rates or form of the relative embedding. Those, the
+layer norm on the input and the `changes` option are ours; docs/papers.md lists each choice.
 """
 
 from functools import partial
@@ -23,6 +23,7 @@ class BiLT(core.TemporalHead):
         dropout: float = Field(default=0.2, ge=0, lt=1)
         positions: Literal["relative", "absolute"] = "relative"
         reach: int = Field(default=16, ge=1, le=4096, description="Steps further apart share one relative embedding.")
+        changes: bool = Field(default=False, description="Add each feature's change since the last step (ours).")
         bilstm: bool = Field(default=True, description="Keep the second stage.")
         encoder: bool = Field(default=True, description="Keep the third stage.")
         reverse_padding: bool = Field(default=True, description="Fill a short window by playing it backwards.")
@@ -31,10 +32,11 @@ class BiLT(core.TemporalHead):
 
     def __init__(self, config: Config | None, context: core.HeadContext) -> None:
         super().__init__(config, context)
-        config, dim = self.config, context.features.dim
+        config = self.config
+        dim = context.features.dim * (2 if config.changes else 1)
         attention = partial(SelfAttention, config.width, config.heads, config.head_width)
         reach = config.reach if config.positions == "relative" else None
-        self.norm = nn.LayerNorm(dim)
+        self.norm = nn.LayerNorm(context.features.dim, elementwise_affine=False)
         self.recurrent = RecurrentStage(dim, config.width, attention()) if config.bilstm else None
         self.narrow = nn.Identity() if config.bilstm else nn.Linear(dim, config.width)
         self.encoder = EncoderBlock(config.width, config.dropout, attention(reach)) if config.encoder else None
@@ -45,7 +47,10 @@ class BiLT(core.TemporalHead):
         steps = features.mean(dim=2).masked_fill(~mask[..., None], 0)
         if self.config.reverse_padding:
             steps, mask = reverse_pad(steps, mask, self.context.window_steps)
-        steps = self.narrow(self.dropout(self.norm(steps)))
+        steps = self.norm(steps)
+        if self.config.changes:
+            steps = torch.cat([steps, changes(steps, mask)], dim=-1)
+        steps = self.narrow(self.dropout(steps))
         if self.recurrent is not None:
             steps = self.recurrent(steps, mask)
         if self.encoder is not None:
@@ -54,6 +59,16 @@ class BiLT(core.TemporalHead):
             steps = self.encoder(steps, mask)
         pooled = steps.masked_fill(~mask[..., None], -torch.inf).amax(dim=1)
         return core.HeadOutput(self.classifier(self.dropout(pooled)))
+
+
+def changes(steps: Tensor, mask: Tensor) -> Tensor:
+    """How far each normalised feature moved from the step before; the first step is compared with the second.
+
+    A few hundred clips do not teach an LSTM to take differences, and it learns the scenes instead.
+    """
+    place = torch.arange(steps.shape[1], device=steps.device)
+    neighbours = take_steps(steps, torch.minimum((place - 1).abs(), mask.sum(1, keepdim=True) - 1))
+    return 4 * (steps - neighbours).abs() - 1  # about the mean and the spread of the features themselves
 
 
 def reverse_pad(steps: Tensor, mask: Tensor, length: int) -> tuple[Tensor, Tensor]:

@@ -47,25 +47,32 @@ class LabelCsv(core.Dataset):
 def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows below the header, with their line numbers. The separator is the one that makes a header appear."""
     for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        for header in itertools.islice(reader, _HEADER_WITHIN):
+        rows = _numbered(text, separator)
+        for _, header in itertools.islice(rows, _HEADER_WITHIN):
             columns = [_column(cell) for cell in header]
             if "path" not in columns or "label" not in columns:
                 continue
             _check_header(header, columns, path)
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if any(cells[len(header) :]):
+            for line, row in rows:
+                named = list(zip(columns, row, strict=False))
+                # An open quote swallows the rows below it; only a column that is not used may span lines.
+                if any("\n" in cell if name else cell.endswith("\n\n") for name, cell in named):
+                    raise core.DataError(f"{path}, line {line}: a quote is left open")
+                if any(cell.strip() for cell in row[len(header) :]):
                     raise core.DataError(
-                        f"{path}, line {reader.line_num}: more cells than the header has; "
-                        f"put quotes round a value that holds {separator!r}"
+                        f"{path}, line {line}: more cells than the header has; quote a value that holds {separator!r}"
                     )
-                if any(cells) and row != header:  # lists that were joined repeat it
-                    yield reader.line_num, {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+                if any(cell.strip() for cell in row) and row != header:  # lists that were joined repeat it
+                    yield line, {name: cell.strip() for name, cell in named if name}
             return
-    raise core.DataError(
-        f"{path} has no header with the columns path and label; group, split, start and end may follow"
-    )
+    raise core.DataError(f"{path} has no header with the columns path and label; the others are optional")
+
+
+def _numbered(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader, line = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True), 1
+    for row in reader:
+        yield line, row
+        line = reader.line_num + 1
 
 
 def _column(heading: str) -> str | None:
