@@ -16,7 +16,7 @@ def oddframe_components() -> list[core.ComponentSpec]:
 @core.hookimpl
 def oddframe_models() -> list[core.ModelSpec]:
     return [
-        core.ModelSpec("bilt-mobilenet", "BiLT on MobileNetV3-Large; finds fights", _MODELS / "mobilenet.toml"),
+        core.ModelSpec("bilt-mobilenet", "BiLT on MobileNetV3-Large; finds fights", _MODELS / "mobilenet"),
         core.ModelSpec("bilt-densenet", "BiLT on DenseNet-121", _MODELS / "densenet.toml"),
         core.ModelSpec("bilt-convnext-tiny", "BiLT on ConvNeXt-Tiny", _MODELS / "convnext-tiny.toml"),
         core.ModelSpec("bilt-convnext-large", "BiLT on ConvNeXt-Large", _MODELS / "convnext-large.toml"),
