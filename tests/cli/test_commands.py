@@ -1,0 +1,135 @@
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from oddframe.cli import terminal
+from oddframe.cli.text import clock
+
+
+def test_scan_prints_a_table(oddframe, toy_model, recording, clips):
+    quiet = clips / "normal" / "normal-0.mp4"
+    result = oddframe("scan", "--model", toy_model, recording, quiet)
+    heading, event, nothing = (line.split() for line in result.stdout.splitlines())
+    assert heading == ["START", "END", "FOUND", "SCORE", "VIDEO"]
+    assert (event[0][:6], event[2], event[4]) == ("0:00:0", "alarm", str(recording))
+    assert (nothing[:2], nothing[3]) == (["no", "events"], str(quiet))
+    assert (result.exit_code, "1 event in 2 videos" in result.stderr) == (0, True)
+
+
+def test_scan_prints_a_json_line_for_each_video_and_exits_1_if_one_failed(oddframe, toy_model, recording, tmp_path):
+    result = oddframe("scan", "--json", "--model", toy_model, tmp_path / "absent.mp4", recording)
+    bad, good = map(json.loads, result.stdout.splitlines())
+    assert result.exit_code == 1
+    assert bad.keys() == good.keys() >= {"source", "model", "duration_s", "score", "error", "events", "gaps"}
+    assert (bad["error"], bad["score"]) == ("no such file or directory", None)
+    assert (good["source"], good["duration_s"], good["error"], good["gaps"]) == (str(recording), 20, None, [])
+    assert [list(event) for event in good["events"]] == [["start_s", "end_s", "label", "score"]]
+
+
+def test_a_files_name_stays_text(oddframe, toy_model, recording, tmp_path):
+    name = os.fsdecode(b"[red]\x1b[2J\n\xff.mp4")
+    shutil.copy(recording, tmp_path / name)
+    assert r"[red]\x1b[2J\n\udcff.mp4" in oddframe("scan", "--model", toy_model, tmp_path).stdout
+    assert json.loads(oddframe("scan", "--json", "--model", toy_model, tmp_path).stdout)["source"].endswith(name)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["scan"], "Missing argument"),
+        (["scan", "a.mp4", "--model", "bilt-convnext-large"], "oddframe train bilt-convnext-large"),
+        (["scan", "a.mp4", "--model", "bilt-mobilnet"], 'Did you mean "bilt-mobilenet"'),
+        (["scan", "a.mp4", "--fps", "0"], "fps is 0"),
+        (["train", "toy", "data", "--out", "model", "--set", "head.dropout"], "KEY=VALUE"),
+    ],
+)
+def test_wrong_usage_exits_2(oddframe, arguments, message):
+    result = oddframe(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_train_then_evaluate(oddframe, clips, tmp_path):
+    out = tmp_path / "model"
+    settings = ["--set", "head.positions=absolute", "--set", "head.dropout=0.3", "--set", "training.test=0.2"]
+    result = oddframe("train", "toy", clips, "--out", out, *settings)
+    assert (result.exit_code, "Test:" in result.stdout) == (0, True)
+    head = json.loads((out / "manifest.json").read_text())["recipe"]["head"]
+    assert (head["positions"], head["dropout"]) == ("absolute", 0.3)
+    figures = json.loads(oddframe("evaluate", out, clips, "--json").stdout)
+    assert [
+        figures[name] for name in ("accuracy", "precision", "recall", "f1", "auc", "average_precision")
+    ] == pytest.approx([1] * 6)
+    assert (figures["confusion_matrix"], figures["seen_in_training"]) == ([[10, 0], [0, 10]], 16)
+    assert "average precision    1.000" in oddframe("evaluate", out, clips).stdout
+
+
+def test_train_refuses_to_overwrite_before_it_reads_any_data(oddframe, toy_model):
+    result = oddframe("train", "toy", "no-such-data", "--out", toy_model)
+    assert (result.exit_code, "--overwrite" in result.stderr) == (1, True)
+
+
+def test_an_unreadable_video_makes_evaluate_exit_1(oddframe, toy_model, my_clips):
+    (my_clips / "normal" / "bad.mp4").touch()
+    result = oddframe("evaluate", toy_model, my_clips, "--json")
+    assert (result.exit_code, len(json.loads(result.stdout)["clips"])) == (1, 20)
+
+
+def test_a_killed_training_leaves_no_bundle_and_resumes(oddframe, empty_cache, clips, tmp_path):
+    arguments = ["train", "toy", clips, "--out", tmp_path / "model", "--set", "training.epochs=100"]
+    arguments += ["--set", "training.patience=100"]
+    with subprocess.Popen([sys.executable, "-m", "oddframe", *map(str, arguments)]) as process:
+        while process.poll() is None and not list(empty_cache.glob("runs/*.checkpoint")):
+            time.sleep(0.01)
+        process.kill()
+    assert (process.returncode, (tmp_path / "model").exists()) == (-signal.SIGKILL, False)
+    result = oddframe(*arguments)
+    assert (result.exit_code, "resuming" in result.stderr) == (0, True)
+
+
+@pytest.mark.parametrize(("command", "shown"), [("--help", "scan"), ("models", "bilt-vit"), ("plugins", "toy-plugin")])
+def test_listings_import_nothing_heavy(command, shown):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "oddframe", command], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert shown in done.stdout
+    assert "typer" in imported
+    assert not imported & {"torch", "numpy", "av", "onnxruntime"}
+
+
+def test_a_terminal_gets_a_bar_and_a_pipe_still_gets_the_results(toy_model, recording):
+    screen, terminal_end = pty.openpty()
+    command = [sys.executable, "-m", "oddframe", "scan", "--json", "--model", toy_model, recording]
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal_end, env=environment) as process:
+        shown = b""
+        while b"scanned in" not in shown and b"rror" not in shown:
+            shown += os.read(screen, 4096)
+        assert json.loads(process.stdout.read())["events"]
+    os.close(screen)
+    os.close(terminal_end)
+    assert b"scanning" in shown
+    assert b"left" in shown
+
+
+def test_a_log_gets_the_time_remaining_now_and_then(monkeypatch, capsys):
+    times_s = iter([0, 5, 20, 21])
+    monkeypatch.setattr(terminal.time, "monotonic", lambda: next(times_s))
+    with terminal.showing_progress() as progress:
+        for done in (0, 0.1, 0.25, 0.3):
+            progress("scanning", done)
+    monkeypatch.undo()
+    assert capsys.readouterr().err == "scanning: 25%, 0:01:00 left\n"
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(0, "0:00:00.0"), (59.96, "0:01:00.0"), (90061.24, "25:01:01.2")])
+def test_clock(seconds, text):
+    assert clock(seconds) == text

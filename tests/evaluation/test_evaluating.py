@@ -1,0 +1,89 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from footage import scene, write_video
+from oddframe import core
+from oddframe.evaluation.metrics import measure
+from oddframe.evaluation.thresholds import balanced_threshold
+
+
+def measured(labels, scores):
+    clips = [SimpleNamespace(source=Path("a"), start_s=0, end_s=1, label=label) for label in labels]
+    return measure(clips, np.array(scores, np.float32)[:, None], {"fight": 0.5})
+
+
+def test_figures_match_a_count_by_hand():
+    evaluation = measured(["fight"] * 3 + ["normal"] * 4, [0.9, 0.6, 0.3, 0.8, 0.7, 0.2, 0.1])
+    assert evaluation.confusion_matrix == [[2, 2], [1, 2]]
+    assert evaluation.figures == pytest.approx(
+        {
+            "accuracy": 4 / 7,
+            "precision": 2 / 4,
+            "recall": 2 / 3,
+            "f1": 4 / 7,
+            "auc": 8 / 12,
+            "average_precision": (1 + 2 / 4 + 3 / 5) / 3,
+        }
+    )
+
+
+def test_a_figure_that_one_class_cannot_give_is_none():
+    evaluation = measured(["normal"] * 2, [0.1, 0.2])
+    assert evaluation.figures == dict.fromkeys(evaluation.figures) | {"accuracy": 1}
+
+
+@pytest.mark.parametrize(
+    ("truth", "scores", "threshold"),
+    [([0, 0, 1, 1], [0.001, 0.2, 0.8, 0.9], 0.5), ([0, 1], [0, 1], 0.5), ([0, 1], [0.4, 0.4], 0.4)],
+)
+def test_the_threshold_lies_between_the_classes(truth, scores, threshold):
+    assert balanced_threshold(np.array(truth), np.array(scores)) == pytest.approx(threshold)
+
+
+def test_the_threshold_of_overlapping_classes_is_where_they_cross_however_rare_one_is():
+    rng = np.random.default_rng(0)
+    logits = np.r_[rng.normal(0, 1, 5000), rng.normal(2, 1, 500)]
+    threshold = balanced_threshold(np.arange(5500) >= 5000, 1 / (1 + np.exp(-logits)))
+    assert np.log(threshold / (1 - threshold)) == pytest.approx(1, abs=0.1)
+
+
+def test_a_clips_score_is_the_one_that_scan_gives(detector, clips, recording):
+    evaluation = detector.evaluate(
+        [core.Record(recording, "alarm"), core.Record(clips / "normal/normal-0.mp4", "normal")]
+    )
+    assert [clip.score for clip in evaluation.clips] == pytest.approx(
+        [detector.scan(clip.source).score for clip in evaluation.clips], abs=1e-6
+    )
+
+
+def test_clips_that_the_model_has_seen_are_counted_aloud(detector, my_clips, caplog):
+    write_video(my_clips / "alarm" / "new.mp4", scene(("alarm", 1), seed=50))
+    assert detector.evaluate(my_clips).seen_in_training == 20
+    assert "20 of these 21 clips" in caplog.text
+
+
+def test_only_the_test_split_is_measured_when_there_is_one(detector, clips, recording):
+    records = [core.Record(path, "normal", split="train") for path in core.find_videos(clips / "normal")]
+    assert len(detector.evaluate([*records, core.Record(recording, "alarm", split="test")]).clips) == 1
+
+
+def test_timed_normal_rows_leave_the_rest_of_the_video_out(detector, recording):
+    records = [core.Record(recording, "alarm", ((9, 11), (10, 12))), core.Record(recording, "normal", ((1.05, 1.1),))]
+    clips = detector.evaluate(records).clips
+    assert [(clip.start_s, clip.end_s, clip.predicted) for clip in clips] == [(1, 1.2, "normal"), (9, 12, "alarm")]
+
+
+@pytest.mark.parametrize(
+    ("labelled", "message"),
+    [
+        ([("nofight", ())], "the model knows only normal, alarm"),
+        ([("alarm", ((62, 70),))], "is 20.0 s long, but has a label from 62 s on"),
+        ([("alarm", ()), ("normal", ())], "two labels at 0 s"),
+    ],
+)
+def test_labels_that_cannot_be_right(detector, recording, labelled, message):
+    with pytest.raises(core.DataError, match=message):
+        detector.evaluate([core.Record(recording, *label) for label in labelled])

@@ -1,0 +1,112 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oddframe import core
+from oddframe.training.data import read_records
+from oddframe_plugins.datasets.spellings import parse_seconds
+
+CLEAN = "path,label,group,split,start,end\na/1.mp4,fight,door,train,62.5,70\nb.mp4,normal,,val,,\n"
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+    return read_records(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        "sep=;\n" + CLEAN.replace(",", ";").replace("62.5", "62,5"),
+        "Incidents, March; lobby\n\n" + CLEAN.replace("\n", "\n,,,,,\n\n"),
+        CLEAN.replace("path,label", "File Name,Class").replace("start,end", "Start (s),END_TIME"),
+        CLEAN.replace("fight,door,train", "Fight ,Door,TRAIN").replace("a/1", "a\\1"),
+        CLEAN.replace("62.5,70", "1:02.5,00:01:10"),
+        CLEAN.replace("62.5,70", '"62,5",1m 10s'),
+        CLEAN.replace("val,,", "validation"),
+        CLEAN.replace("end\n", "end,comment\n").replace("70\n", '70,"two men, one\nbag"\n'),
+    ],
+)
+def test_a_csv_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
+    assert read(tmp_path, text) == [
+        core.Record(tmp_path / "a/1.mp4", "fight", ((62.5, 70),), "door", "train"),
+        core.Record(tmp_path / "b.mp4", "normal", split="validation"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a.mp4,fight\n", "no header with the columns path and label"),
+        ("path,label\n", "lists no videos"),
+        (CLEAN.replace("group", "groups"), 'Did you mean "group"'),
+        (CLEAN.replace("group", "file"), '"path" and "file" could each be the path'),
+        (CLEAN.replace("fight", ""), "line 2: the label is missing"),
+        (CLEAN.replace("val", "holdout"), 'line 3: the split is "holdout"'),
+        (CLEAN.replace("62.5", "62,5"), "line 2: more cells than the header"),
+        (CLEAN.replace("62.5", '"1,234"'), "could be 1234 or 1.234 seconds"),
+        (CLEAN.replace("62.5", "3:15 PM"), "not a time from the start"),
+        (CLEAN.replace("62.5", ""), "both a start and an end"),
+        (CLEAN.replace("62.5", "80"), "line 2.*80 s to 70 s"),
+        (CLEAN.replace("door", '"door'), "line 2: a quote is left open"),
+        ('path,label,comment\na.mp4,fight,"two men\nb.mp4,normal,\n', "left open"),
+    ],
+)
+def test_a_wrong_or_ambiguous_csv_names_the_cause(tmp_path, text, message):
+    with pytest.raises(core.DataError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_csv_in_another_encoding_says_how_to_save_it(tmp_path):
+    with pytest.raises(core.DataError, match="UTF-8"):
+        read(tmp_path, CLEAN, "utf-16")
+
+
+@given(st.integers(0, 10**7))
+def test_every_spelling_of_a_time_gives_the_same_seconds(hundredths):
+    seconds = hundredths / 100
+    minutes, rest = divmod(seconds, 60)
+    spellings = [f"{seconds}", f"{seconds:.2f} s", f"{minutes:.0f}:{rest:05.2f}", f"{minutes:.0f}m{rest:.2f}s"]
+    spellings += [f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{rest:06.3f}", f"{seconds:,.2f}"]
+    for spelt in [*spellings, *(spelt.translate(str.maketrans(".,", ",.")) for spelt in spellings)]:
+        assert parse_seconds(spelt) == pytest.approx(seconds)
+
+
+@given(st.text("0123456789:.,hms e-", max_size=10))
+def test_any_text_is_a_time_or_a_refusal(text):
+    try:
+        assert 0 <= parse_seconds(text) < float("inf")
+    except ValueError as error:
+        assert "write" in str(error)  # noqa: PT017
+
+
+def folder_records(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return [(r.source.relative_to(root).as_posix(), r.label, r.group, r.split) for r in read_records(root)]
+
+
+def test_a_folder_inside_a_class_is_a_group_unless_it_holds_frames(tmp_path):
+    assert folder_records(tmp_path, "Fight/door/a.mp4", "Normal/b.mp4", "Normal/c/1.png", ".git/d.mp4") == [
+        ("Fight/door/a.mp4", "fight", "door", None),
+        ("Normal/b.mp4", "normal", None, None),
+        ("Normal/c", "normal", None, None),
+    ]
+
+
+def test_classes_may_sit_under_splits(tmp_path):
+    assert folder_records(tmp_path, "train/fight/a.mp4", "val/normal/b.mp4") == [
+        ("train/fight/a.mp4", "fight", None, "train"),
+        ("val/normal/b.mp4", "normal", None, "validation"),
+    ]
+
+
+def test_a_folder_with_no_classes_says_what_was_expected(tmp_path):
+    with pytest.raises(core.DataError, match="one for each class"):
+        folder_records(tmp_path, "a.mp4")

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+
+from oddframe import core
+from oddframe.runtime import fingerprints, hardware
+from oddframe.runtime.graphs import Graph
+from oddframe.runtime.pipeline import random_steps
+
+SCAN = """
+import os, sys
+from oddframe import core
+timeline = core.load(sys.argv[1], device="cpu").scan(sys.argv[2])
+print(len(timeline.events), "torch" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])
+"""
+
+
+def test_a_scan_with_cached_graphs_imports_no_torch(empty_cache, python, toy_model, recording):
+    assert python("-c", SCAN, toy_model, recording).split() == ["1", "True", "1"]
+    assert python("-c", SCAN, toy_model, recording).split() == ["1", "False", "1"]
+
+
+def test_mobilenets_graphs_agree_with_its_modules(mobilenet):
+    encoder, scorer = mobilenet._extractor.encoder, mobilenet._head.scorer()
+    assert isinstance(encoder.run, Graph)
+    assert isinstance(scorer, Graph)
+    steps, mask = random_steps(encoder.sampling, 10), np.arange(10) < np.array([[10], [7], [1]])
+    with torch.no_grad():
+        features = mobilenet.extractor(torch.from_numpy(steps))
+        scores = mobilenet.head(features.expand(3, -1, -1, -1), torch.from_numpy(mask)).window.sigmoid()
+    assert encoder.run(steps) == pytest.approx(features.numpy(), abs=1e-3)
+    assert encoder.run(steps[3:4]) == pytest.approx(encoder.run(steps)[3:4], abs=1e-5)
+    assert scorer(np.stack([encoder.run(steps)] * 3), mask)[:, 0] == pytest.approx(scores.numpy(), abs=1e-4)
+
+
+def test_a_damaged_graph_is_built_again(empty_cache, toy_model, recording):
+    before = core.load(toy_model, device="cpu").scan(recording).scores
+    graphs = list(empty_cache.glob("graphs/*"))
+    for graph in graphs:
+        graph.write_bytes(b"junk")
+    assert core.load(toy_model, device="cpu").scan(recording).scores.tolist() == before.tolist()
+    assert [graph.stat().st_size > 4 for graph in graphs] == [True, True]
+
+
+def test_a_scan_works_when_the_cache_cannot_be_written(empty_cache, toy_model, recording, caplog):
+    empty_cache.touch()
+    assert core.load(toy_model, device="cpu").scan(recording).events
+    assert "cache cannot be written" in caplog.text
+
+
+def test_a_head_whose_trace_is_wrong_runs_in_torch(clips, recording, caplog):
+    detector = core.load("toy", settings={"head.name": "branching", "training.epochs": 20}, device="cpu")
+    detector.fit(clips)
+    assert len(detector.scan(recording).events) == 1
+    assert 'the head "branching" runs in PyTorch' in caplog.text
+
+
+def test_editing_any_file_of_a_plugin_changes_its_digest(tmp_path, monkeypatch):
+    (tmp_path / "edited" / "deep").mkdir(parents=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    digests = set()
+    for source in ("SCALE = 1", "SCALE = 2"):
+        (tmp_path / "edited" / "deep" / "layers.py").write_text(source)
+        digests.add(fingerprints.code_digest.__wrapped__("edited.heads:Mine"))
+    assert len(digests) == 2
+
+
+@pytest.mark.parametrize(("devices", "chosen"), [(0, "cpu"), (2, "cuda")])
+def test_cuda_is_chosen_when_there_is_a_device(monkeypatch, devices, chosen):
+    monkeypatch.setattr(hardware, "_cuda_devices", lambda: devices)
+    assert hardware.choose_device("auto") == chosen
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_trains_and_gives_the_cpus_scores(clips, recording, tmp_path):
+    detector = core.load("toy")
+    detector.fit(clips)
+    detector.save(tmp_path / "model")
+    assert next(detector.head.parameters()).is_cuda
+    on_cpu = core.load(tmp_path / "model", device="cpu").scan(recording).scores
+    assert detector.scan(recording).scores == pytest.approx(on_cpu, abs=2e-3)

@@ -1,0 +1,22 @@
+"""A third-party plugin whose model is small enough to train in a test."""
+
+from pathlib import Path
+
+from oddframe import core
+
+
+@core.hookimpl
+def oddframe_components():
+    return [
+        core.ComponentSpec("extractor", "colour", "A projection of the mean colour", "toy_plugin.parts:Colour"),
+        core.ComponentSpec("head", "per-step", "Scores each step alone", "toy_plugin.parts:PerStep"),
+        core.ComponentSpec("head", "gridded", "Needs a grid", "toy_plugin.parts:Gridded"),
+        core.ComponentSpec("head", "branching", "Cannot be traced", "toy_plugin.parts:Branching"),
+        core.ComponentSpec("loss", "squared", "Squared error", "toy_plugin.parts:Squared"),
+        core.ComponentSpec("dataset", "by-name", "Labelled by file name", "toy_plugin.parts:ByName"),
+    ]
+
+
+@core.hookimpl
+def oddframe_models():
+    return [core.ModelSpec("toy", "Tells colours apart", Path(__file__).with_name("toy.toml"))]

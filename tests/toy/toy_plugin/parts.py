@@ -1,0 +1,49 @@
+import torch
+from torch import nn
+
+from oddframe import core
+
+
+class Colour(core.Extractor):
+    class Config(core.Config):
+        fps: float = 5.0
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.project = nn.Linear(3, 8)
+        self.sampling = core.Sampling(width=16, height=16, stride_s=1 / config.fps)
+        self.features = core.FeatureSpec(dim=8, space="colour")
+
+    def forward(self, steps):
+        return self.project(steps.float().mean(dim=(1, 2, 3)) / 64 - 2)[:, None]
+
+
+class PerStep(core.TemporalHead):
+    def __init__(self, config, context):
+        super().__init__(config, context)
+        self.score = nn.Linear(context.features.dim, len(context.labels))
+
+    def forward(self, features, mask):
+        steps = self.score(features[:, :, 0])
+        return core.HeadOutput((steps * mask[..., None]).sum(1) / mask.sum(1, keepdim=True), steps)
+
+
+class Gridded(PerStep):
+    needs_grid = True
+
+
+class Branching(PerStep):
+    def forward(self, features, mask):
+        """Right for every input, but a trace keeps only the lengths that it saw."""
+        means = [window[: int(real.sum()), 0].mean(0) for window, real in zip(features, mask, strict=True)]
+        return core.HeadOutput(self.score(torch.stack(means)))
+
+
+class Squared(core.Loss):
+    def forward(self, output, targets):
+        return (output.window.sigmoid() - targets).square().mean()
+
+
+class ByName(core.Dataset):
+    def records(self, root):
+        return [core.Record(path, path.stem.partition("-")[0]) for path in core.find_videos(root)]

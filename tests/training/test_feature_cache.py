@@ -1,0 +1,59 @@
+import pytest
+import torch
+from toy_plugin.parts import Colour
+
+from footage import scene, write_video
+from oddframe import core
+from oddframe.runtime import pipeline
+
+
+@pytest.fixture
+def decoded(empty_cache, monkeypatch):
+    """Runs a short training, and gives the names of the videos that it had to decode."""
+    opened = []
+    monkeypatch.setattr(
+        pipeline, "read_video", lambda source, fps: opened.append(source.name) or core.read_video(source, fps=fps)
+    )
+
+    def train(data, **settings):
+        opened.clear()
+        core.load("toy", settings={"training.epochs": 1, **settings}, device="cpu").fit(data)
+        return sorted(opened)
+
+    return train
+
+
+def test_a_second_run_decodes_only_changed_content(decoded, my_clips):
+    assert len(decoded(my_clips)) == 20
+    assert decoded(my_clips, **{"head.width": 8, "training.seed": 4}) == []
+    (my_clips / "alarm" / "alarm-1.mp4").rename(my_clips / "alarm" / "renamed.mp4")
+    write_video(my_clips / "alarm" / "alarm-3.mp4", scene(("alarm", 1), seed=77))
+    assert decoded(my_clips) == ["alarm-3.mp4"]
+
+
+def test_other_extractor_settings_share_nothing(decoded, clips):
+    decoded(clips)
+    assert len(decoded(clips, **{"extractor.fps": 4})) == 20
+
+
+def test_an_extractor_whose_code_changed_shares_nothing(decoded, clips, empty_cache, monkeypatch):
+    decoded(clips)
+    forward = Colour.forward
+    monkeypatch.setattr(Colour, "forward", lambda self, steps: torch.tanh(forward(self, steps)))
+    for graph in empty_cache.glob("graphs/*"):  # as an edit to its source would bring about
+        graph.unlink()
+    assert len(decoded(clips)) == 20
+
+
+def test_a_damaged_entry_is_extracted_again(decoded, clips, empty_cache):
+    decoded(clips)
+    first, second, *_ = empty_cache.rglob("*.steps")
+    first.write_bytes(first.read_bytes()[:-1])
+    second.with_suffix(".json").write_text("{")
+    assert len(decoded(clips)) == 2
+
+
+def test_a_cache_that_cannot_be_written_is_a_clear_error(empty_cache, clips):
+    empty_cache.touch()
+    with pytest.raises(core.OddframeError, match="ODDFRAME_CACHE"):
+        core.load("toy").fit(clips)

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+import torch
+from toy_plugin.parts import Squared
+
+from footage import scene, write_video
+from oddframe import core
+
+
+def trained(data, progress=lambda stage, done: None, **settings):
+    detector = core.load("toy", settings=settings, device="cpu")
+    return detector, detector.fit(data, progress=progress)
+
+
+def weights(detector):
+    return torch.cat([tensor.flatten() for tensor in detector.head.state_dict().values()])
+
+
+def test_a_seed_decides_the_model_and_leaves_the_programs_randomness_alone(clips, toy_model):
+    state = torch.get_rng_state()
+    assert torch.equal(weights(trained(clips)[0]), weights(core.load(toy_model, device="cpu")))
+    assert not torch.equal(
+        weights(trained(clips, **{"training.seed": 1})[0]), weights(core.load(toy_model, device="cpu"))
+    )
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(clips, toy_model, empty_cache):
+    def interrupt(stage, done):
+        if stage == "training" and done > 0.55:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(clips, interrupt)
+    shares = []
+    detector, _ = trained(clips, lambda stage, done: stage == "training" and shares.append(done))
+    assert shares[0] > 0.5
+    assert torch.equal(weights(detector), weights(core.load(toy_model, device="cpu")))
+    assert not list(empty_cache.glob("runs/*"))
+
+
+def test_the_test_split_has_no_say_in_the_model(clips):
+    records = [core.Record(path, path.parent.name) for path in core.find_videos(clips)]
+    kept, held = records[2:-2], records[:2] + records[-2:]
+    results = []
+    for labels in (["alarm", "alarm", "normal", "normal"], ["normal", "normal", "alarm", "alarm"]):
+        test = [core.Record(record.source, label, split="test") for record, label in zip(held, labels, strict=True)]
+        results.append(trained(kept + test))
+    (right, right_report), (wrong, wrong_report) = results
+    assert (right_report.test.auc, wrong_report.test.auc) == (1, 0)
+    assert torch.equal(weights(right), weights(wrong))
+    assert right.thresholds == wrong.thresholds
+
+
+def test_the_best_epoch_is_kept_and_patience_ends_the_run(clips):
+    rng = np.random.default_rng(0)
+    noise = [core.Record(path, rng.choice(["normal", "alarm"])) for path in core.find_videos(clips)]
+    detector, report = trained(noise, **{"training.epochs": 50, "training.patience": 3})
+    assert report.epochs == report.best_epoch + 3 < 50
+    stopped, _ = trained(noise, **{"training.epochs": report.best_epoch})
+    assert torch.equal(weights(detector), weights(stopped))
+
+
+def test_several_kinds_of_incident(my_clips, tmp_path):
+    for index in range(10):
+        write_video(my_clips / "Flood" / f"{index}.mp4", scene(("flood", 1), seed=index))
+    detector, report = trained(my_clips, **{"training.epochs": 15})
+    assert report.validation.confusion_matrix == [[2, 0, 0], [0, 2, 0], [0, 0, 2]]
+    path = write_video(tmp_path / "a.mp4", scene(("flood", 3), ("normal", 3), ("alarm", 3)))
+    assert [event.label for event in detector.scan(path).events] == ["flood", "alarm"]
+
+
+def test_times_mark_the_incident_and_the_rest_is_normal(tmp_path, recording):
+    parts = ("normal", 3), ("alarm", 2), ("normal", 3)
+    paths = [write_video(tmp_path / f"{index}.mp4", scene(*parts, seed=index)) for index in range(5)]
+    detector, report = trained([core.Record(path, "alarm", ((3, 5),)) for path in paths])
+    clips = [(clip.start_s, clip.end_s, clip.label) for clip in report.validation.clips]
+    assert clips == [(0, 3, "normal"), (3, 5, "alarm"), (5, 8, "normal")]
+    assert len(detector.scan(recording).events) == 1
+
+
+def test_a_third_partys_loss_and_data_set(clips):
+    _, report = trained(f"by-name:{clips}", **{"loss.name": "squared"})
+    assert report.validation.auc == 1
+
+
+def test_an_unreadable_video_is_left_out_and_reported(my_clips):
+    (my_clips / "alarm" / "bad.mp4").write_text("not a video")
+    detector, report = trained(my_clips)
+    assert detector.trained
+    assert list(report.failed) == [str(my_clips / "alarm" / "bad.mp4")]
+
+
+def test_data_with_no_normal_class_says_what_to_rename(my_clips):
+    (my_clips / "normal").rename(my_clips / "noFight")
+    with pytest.raises(core.DataError, match=r'class called "normal".*alarm, nofight'):
+        trained(my_clips)
+
+
+def test_rare_incidents_are_drawn_as_often_as_normal_footage():
+    targets = np.array([[0]] * 95 + [[1]] * 5, np.float32)
+    batches = list(Squared().draw(targets, 8, np.random.default_rng(0)))
+    assert targets[np.concatenate(batches)].mean() == 0.5
+    assert max(map(len, batches)) == 8

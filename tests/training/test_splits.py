@@ -1,0 +1,87 @@
+from collections import defaultdict
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oddframe import core
+from oddframe.recipe import TrainingConfig
+from oddframe.training.splits import assign_splits
+
+
+@dataclass(frozen=True)
+class Item:
+    digest: str
+    label: str
+    group: str | None = None
+    split: str | None = None
+
+    @property
+    def source(self):
+        return f"{self.digest}.mp4"
+
+
+def loose(count, label):
+    return [Item(f"{label}{index}", label) for index in range(count)]
+
+
+items = st.builds(
+    Item,
+    st.sampled_from("abcdefghijklmnop"),
+    st.sampled_from(["normal", "fight"]),
+    st.none() | st.sampled_from("12345"),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(items, max_size=30), st.integers(0, 99), st.sampled_from([0, 0.3]))
+def test_groups_and_copies_stay_together_and_every_label_is_everywhere(linked, seed, test):
+    clips, config = linked + loose(6, "normal") + loose(6, "fight"), TrainingConfig(seed=seed, test=test)
+    splits = assign_splits(clips, config)
+    sides = defaultdict(set)
+    for clip, split in zip(clips, splits, strict=True):
+        sides[clip.digest].add(split)
+        sides[clip.group or clip.digest].add(split)
+    assert all(len(side) == 1 for side in sides.values())
+    assert len({(clip.label, split) for clip, split in zip(clips, splits, strict=True)}) == (6 if test else 4)
+    assert assign_splits(clips, config) == splits
+
+
+def test_shares_are_kept_and_the_seed_matters():
+    clips = loose(150, "normal") + loose(50, "fight")
+    first, second = (assign_splits(clips, TrainingConfig(seed=seed, test=0.3)) for seed in (0, 1))
+    assert (first.count("test"), first.count("validation")) == (60, 40)
+    assert first[150:].count("test") == pytest.approx(15, abs=1)
+    assert first != second
+
+
+def test_two_videos_of_each_label_are_enough():
+    assert assign_splits(loose(2, "normal") + loose(2, "fight"), TrainingConfig()).count("validation") == 2
+
+
+def test_given_splits_are_kept_and_spread_to_their_groups():
+    given = [Item("x", "fight", "g", "test"), Item("y", "normal", "g")]
+    splits = assign_splits(given + loose(5, "normal") + loose(5, "fight"), TrainingConfig())
+    assert splits[:2] == ["test", "test"]
+    assert set(splits[2:]) == {"train", "validation"}
+
+
+@pytest.mark.parametrize(
+    ("clips", "message"),
+    [
+        (
+            [Item("x", "fight", "g", "test"), Item("y", "fight", "g", "train")],
+            "x.mp4 .test. and y.mp4 .train. are in one",
+        ),
+        ([Item("x", "fight", None, "test"), Item("x", "fight", None, "train")], "are the same video"),
+        ([Item("x", "fight", "g"), Item("y", "fight", "g")], 'too few groups.*"fight" has 1'),
+        (
+            [Item("x", "fight"), Item("y", "normal", None, "validation")],
+            'validation split has no clip labelled "fight"',
+        ),
+    ],
+)
+def test_an_impossible_split_says_why(clips, message):
+    with pytest.raises(core.DataError, match=message):
+        assign_splits(clips + loose(5, "normal"), TrainingConfig())
