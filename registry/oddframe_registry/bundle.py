@@ -1,7 +1,6 @@
 """Reading and writing a bundle: a folder with a manifest, weights and a model card."""
 
 import hashlib
-import json
 import os
 import shutil
 import uuid
@@ -11,13 +10,12 @@ from typing import Any
 
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from oddframe_registry.card import model_card
 from oddframe_registry.errors import BundleError
-from oddframe_registry.manifest import FORMAT_VERSION, Manifest
+from oddframe_registry.manifest import MANIFEST, Manifest, read_manifest
 
-MANIFEST, WEIGHTS, CARD = "manifest.json", "weights.safetensors", "README.md"
+WEIGHTS, CARD = "weights.safetensors", "README.md"
 
 Weights = dict[str, NDArray[Any]]
 
@@ -29,35 +27,14 @@ class Bundle:
 
 
 def read_bundle(folder: Path) -> Bundle:
+    manifest = read_manifest(folder)
     try:
-        manifest = _parse_manifest((folder / MANIFEST).read_bytes(), folder)
         stored = (folder / WEIGHTS).read_bytes()
-    except OSError as error:
-        raise BundleError(f"{folder} is not a model bundle: {error.strerror}: {error.filename}") from error
-    if hashlib.sha256(stored).hexdigest() != manifest.weights_sha256:
-        raise BundleError(f"{folder / WEIGHTS} is damaged: its checksum is not the one in {MANIFEST}")
-    try:
+        if hashlib.sha256(stored).hexdigest() != manifest.weights_sha256:
+            raise BundleError(f"{folder / WEIGHTS} is damaged: its checksum is not the one in {MANIFEST}")
         return Bundle(manifest, safetensors.numpy.load(stored))
-    except safetensors.SafetensorError as error:
-        raise BundleError(f"{folder / WEIGHTS} is not a safetensors file: {error}") from error
-
-
-def _parse_manifest(text: bytes, folder: Path) -> Manifest:
-    try:
-        fields = json.loads(text)
-        match fields:
-            case {"format_version": int(version)} if version > FORMAT_VERSION:
-                raise BundleError(
-                    f"{folder} has bundle format {version}, and this oddframe reads up to {FORMAT_VERSION}. "
-                    "Upgrade oddframe."
-                )
-        return Manifest.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the file"
-        raise BundleError(f"{folder / MANIFEST} is not a valid manifest: {where}: {first['msg']}") from error
-    except ValueError as error:
-        raise BundleError(f"{folder / MANIFEST} is not valid JSON: {error}") from error
+    except (OSError, safetensors.SafetensorError) as error:
+        raise BundleError(f"{folder / WEIGHTS} could not be read: {error}") from error
 
 
 def check_destination(folder: Path, *, overwrite: bool) -> None:

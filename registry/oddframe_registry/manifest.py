@@ -1,9 +1,14 @@
 """What `manifest.json` holds."""
 
+import json
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from oddframe_registry.errors import BundleError
+
+MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 
 
@@ -36,3 +41,23 @@ class Manifest(_Entry):
         if sorted(self.thresholds) != sorted(self.labels):
             raise ValueError(f"the thresholds are for {sorted(self.thresholds)}, but the labels are {self.labels}")
         return self
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        match fields:
+            case {"format_version": int(version)} if version > FORMAT_VERSION:
+                raise BundleError(
+                    f"{folder} has bundle format {version}, and this oddframe reads up to {FORMAT_VERSION}. "
+                    "Upgrade oddframe."
+                )
+        return Manifest.model_validate(fields)
+    except OSError as error:
+        raise BundleError(f"{folder} is not a model bundle: {MANIFEST}: {error.strerror}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the file"
+        raise BundleError(f"{folder / MANIFEST} is not a valid manifest: {where}: {first['msg']}") from error
+    except ValueError as error:
+        raise BundleError(f"{folder / MANIFEST} is not valid JSON: {error}") from error

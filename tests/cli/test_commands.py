@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -38,6 +39,18 @@ def test_a_files_name_stays_text(oddframe, toy_model, recording, tmp_path):
     shutil.copy(recording, tmp_path / name)
     assert r"[red]\x1b[2J\n\udcff.mp4" in oddframe("scan", "--model", toy_model, tmp_path).stdout
     assert json.loads(oddframe("scan", "--json", "--model", toy_model, tmp_path).stdout)["source"].endswith(name)
+
+
+def test_a_name_that_the_locale_cannot_spell_is_still_reported(python, toy_model, recording, tmp_path):
+    shutil.copy(recording, tmp_path / "café.mp4")
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert r"caf\xe9.mp4" in python("-m", "oddframe", "scan", "--model", toy_model, tmp_path, env=ascii_only)
+
+
+def test_models_shows_what_was_measured(oddframe):
+    rows = {line.split()[0]: line for line in oddframe("models").stdout.splitlines()}
+    assert re.search(r"yes +AUC 0\.\d\d \(unseen sources", rows["bilt-mobilenet"])
+    assert "AUC" not in rows["bilt-vit"]
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ def read(tmp_path, text, encoding="utf-8"):
         CLEAN.replace("62.5,70", "1:02.5,00:01:10"),
         CLEAN.replace("62.5,70", '"62,5",1m 10s'),
         CLEAN.replace("val,,", "validation"),
+        CLEAN.replace("fight", "\uff26ight.").replace("70", "\uff17\uff10"),
         CLEAN.replace("end\n", "end,comment\n").replace("70\n", '70,"two men, one\nbag"\n'),
     ],
 )

@@ -1,6 +1,7 @@
 """What goes to stderr: log messages, progress and errors."""
 
 import functools
+import io
 import logging
 import sys
 import time
@@ -37,6 +38,8 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
         for package in ("oddframe", "oddframe_plugins"):
             logging.getLogger(package).addHandler(_handler)
             logging.getLogger(package).setLevel(logging.INFO)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # names may be in any script, whatever the locale
         try:
             command(**arguments)
         except OddframeError as error:

@@ -9,7 +9,8 @@ from oddframe.detection.detector import Detector
 from oddframe.discovery.catalog import installed
 from oddframe.errors import ConfigError
 from oddframe.recipe import Recipe
-from oddframe_registry.bundle import MANIFEST, read_bundle
+from oddframe_registry.bundle import read_bundle
+from oddframe_registry.manifest import MANIFEST
 
 log = logging.getLogger(__name__)
 

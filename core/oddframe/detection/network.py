@@ -3,6 +3,7 @@
 Neither form is made until it is needed, so a scan whose graphs are cached never imports torch.
 """
 
+import logging
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,8 @@ from oddframe_registry.bundle import Weights
 if TYPE_CHECKING:
     from oddframe.interfaces.extractor import Extractor
     from oddframe.interfaces.head import TemporalHead
+
+log = logging.getLogger(__name__)
 
 _GPU_BATCH_BYTES = 32 * 224 * 224 * 3
 
@@ -86,6 +89,7 @@ class FrozenExtractor:
         from oddframe.runtime.compiler import compile_module
 
         module = self.module
+        log.info("compiling %s for this and later runs", module.features.space)
         return compile_module(
             module,
             [[random_steps(module.sampling, count)] for count in (2, 1)],

@@ -1,5 +1,6 @@
 """From what a user passes as DATA to records."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,6 @@ Data = str | Path | Iterable[Record]
 
 
 def read_records(data: Data) -> list[Record]:
-    """The records, with labels in lower case so that `Fight` and `fight` are one."""
     if isinstance(data, str | Path):
         name, root = _layout(data)
         dataset: Dataset = installed().component("dataset", name)()
@@ -22,10 +22,17 @@ def read_records(data: Data) -> list[Record]:
             data = list(dataset.records(root))
         except OSError as error:
             raise DataError(f"{error.filename or root}: {error.strerror}") from error
-    records = [replace(record, label=" ".join(record.label.lower().split())) for record in data]
+    records = [
+        replace(record, label=_plain(record.label), group=record.group and _plain(record.group)) for record in data
+    ]
     if not records:
         raise DataError("the data set lists no videos")
     return records
+
+
+def _plain(name: str) -> str:
+    """One spelling for `fight`, `Fight ` and `FIGHT.`, and for accents however a file system stores them."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).lower().split()).removesuffix(".")
 
 
 def _layout(data: str | Path) -> tuple[str, Path]:

@@ -30,7 +30,7 @@ def _classes(folders: list[Path], split: core.Split | None) -> Iterator[core.Rec
     for folder in folders:
         for source in core.find_videos(folder):
             below = source.relative_to(folder).parts
-            yield core.Record(source, folder.name, group=below[0].lower() if len(below) > 1 else None, split=split)
+            yield core.Record(source, folder.name, group=below[0] if len(below) > 1 else None, split=split)
 
 
 def _folders(parent: Path) -> list[Path]:

@@ -112,6 +112,6 @@ def _record(cells: dict[str, str], folder: Path) -> core.Record:
         folder / Path(cells["path"].replace("\\", "/")).expanduser(),
         cells["label"],
         intervals_s=((times_s[0], times_s[1]),) if times_s else (),
-        group=cells.get("group", "").lower() or None,
+        group=cells.get("group") or None,
         split=SPLITS.get(split),
     )

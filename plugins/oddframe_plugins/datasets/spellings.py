@@ -1,6 +1,7 @@
 """Splits and times, as people write them."""
 
 import re
+import unicodedata
 
 from oddframe import core
 
@@ -19,7 +20,7 @@ _UNITS = re.compile(
 
 def parse_seconds(text: str) -> float:
     """Read `75.5`, `75,5`, `1:15.5`, `00:01:15` or `1m 15s`. Raises ValueError, with the reason, for anything else."""
-    spelt = "".join(text.lower().split()).removeprefix("+")
+    spelt = "".join(unicodedata.normalize("NFKC", text).lower().split()).removeprefix("+")
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}s?", spelt):
         whole, fraction = spelt.removesuffix("s").split(",")
         raise ValueError(f"could be {whole}{fraction} or {whole}.{fraction} seconds; write one of those")
