@@ -50,7 +50,9 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
     if folder == Path.cwd():
         raise BundleError("a bundle needs a folder of its own, not the current one")
     names = {entry.name for entry in folder.iterdir()}
-    if names and (MANIFEST not in names or names - {MANIFEST, WEIGHTS, CARD}):
+    if names and (
+        names - {CARD} != {MANIFEST, WEIGHTS} or b'"oddframe_version"' not in (folder / MANIFEST).read_bytes()
+    ):
         raise BundleError(f"{folder} holds files that are not part of a model; choose a new or empty folder")
     if names and not overwrite:
         raise BundleError(f"{folder} already holds a model; --overwrite (overwrite=True in Python) replaces it")

@@ -1,6 +1,8 @@
 import shutil
 
 import pytest
+import torch
+from toy_plugin.parts import PerStep
 
 from oddframe import core
 
@@ -58,6 +60,16 @@ def test_a_change_that_the_weights_do_not_fit_leaves_it_untrained(toy_model, set
 def test_a_wrong_recipe_fails_at_load_with_the_reason(setting, message):
     with pytest.raises(core.ConfigError, match=message):
         core.load("toy", settings=setting)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [torch.zeros(2, 1), core.HeadOutput(torch.zeros(2)), core.HeadOutput(torch.zeros(2, 1), torch.zeros(2, 5))],
+)
+def test_a_head_that_gives_the_wrong_thing_fails_at_load(monkeypatch, output):
+    monkeypatch.setattr(PerStep, "forward", lambda self, features, mask: output)
+    with pytest.raises(core.PluginError, match="PerStep must give"):
+        core.load("toy", settings={"head.name": "per-step"})
 
 
 def test_a_recipe_file_loads_as_windows_saves_it(tmp_path):

@@ -1,3 +1,4 @@
+import sys
 import textwrap
 from importlib.metadata import distributions
 
@@ -29,7 +30,9 @@ def install(tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(tmp_path)
         return catalog.Catalog(point for found in distributions(path=[str(tmp_path)]) for point in found.entry_points)
 
-    return install
+    yield install
+    for path in tmp_path.glob("*.py"):
+        sys.modules.pop(path.stem, None)
 
 
 def loss(name, target="toy_plugin.parts:Squared"):
@@ -47,6 +50,7 @@ def loss(name, target="toy_plugin.parts:Squared"):
         (loss("b").replace("@core.hookimpl", ""), "implements no hook"),
         (loss("b").replace('"loss"', '"los"'), "not a kind"),
         (loss("b").replace("return [", "return ['text', "), "not a ComponentSpec"),
+        (loss("b").replace('"toy_plugin.parts:Squared"', "dict"), "must be text"),
     ],
 )
 def test_a_broken_plugin_is_reported_and_disables_only_itself(install, caplog, source, reason):
@@ -76,6 +80,10 @@ def test_two_plugins_with_one_name_is_an_error_that_names_both(install):
 def test_a_bad_component_blames_its_plugin(install, target, reason):
     with pytest.raises(core.PluginError, match=rf"mine 1\.0.*{reason}"):
         install(mine=loss("a", target)).component("loss", "a")
+
+
+def test_a_models_path_may_be_text():
+    assert core.ModelSpec("mine", "", "some/folder").path.name == "folder"
 
 
 def test_first_party_parts_arrive_by_entry_point_and_import():

@@ -70,6 +70,14 @@ def test_only_the_test_split_is_measured_when_there_is_one(detector, clips, reco
     assert len(detector.evaluate([*records, core.Record(recording, "alarm", split="test")]).clips) == 1
 
 
+def test_a_split_covers_its_whole_group_as_in_training(detector, clips):
+    first, second, third, *_ = core.find_videos(clips / "normal")
+    records = [core.Record(first, "normal", (), "g", "test"), core.Record(second, "normal", (), "g")]
+    assert len(detector.evaluate([*records, core.Record(third, "normal")]).clips) == 2
+    with pytest.raises(core.DataError, match="must be in one split"):
+        detector.evaluate([*records, core.Record(third, "normal", (), "g", "train")])
+
+
 def test_timed_normal_rows_leave_the_rest_of_the_video_out(detector, recording):
     records = [core.Record(recording, "alarm", ((9, 11), (10, 12))), core.Record(recording, "normal", ((1.05, 1.1),))]
     clips = detector.evaluate(records).clips

@@ -29,6 +29,7 @@ def read(tmp_path, text, encoding="utf-8"):
         CLEAN.replace("62.5,70", "1:02.5,00:01:10"),
         CLEAN.replace("62.5,70", '"62,5",1m 10s'),
         CLEAN.replace("val,,", "validation"),
+        CLEAN.replace("start,end", "from,to,site,status,weekend"),
         CLEAN.replace("fight", "\uff26ight.").replace("70", "\uff17\uff10"),
         CLEAN.replace("end\n", "end,comment\n").replace("70\n", '70,"two men, one\nbag"\n'),
     ],
@@ -46,6 +47,7 @@ def test_a_csv_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         ("a.mp4,fight\n", "no header with the columns path and label"),
         ("path,label\n", "lists no videos"),
         (CLEAN.replace("group", "groups"), 'Did you mean "group"'),
+        (CLEAN.replace("start,end", "start_frame,end_frame"), "times go in start and end, in seconds"),
         (CLEAN.replace("group", "file"), '"path" and "file" could each be the path'),
         (CLEAN.replace("fight", ""), "line 2: the label is missing"),
         (CLEAN.replace("val", "holdout"), 'line 3: the split is "holdout"'),
@@ -61,6 +63,10 @@ def test_a_csv_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
 def test_a_wrong_or_ambiguous_csv_names_the_cause(tmp_path, text, message):
     with pytest.raises(core.DataError, match=message):
         read(tmp_path, text)
+
+
+def test_a_name_that_starts_with_a_tilde(tmp_path):
+    assert read(tmp_path, "path,label\n~old.mp4,fight")[0].source == tmp_path / "~old.mp4"
 
 
 def test_a_csv_in_another_encoding_says_how_to_save_it(tmp_path):
@@ -105,6 +111,13 @@ def test_classes_may_sit_under_splits(tmp_path):
     assert folder_records(tmp_path, "train/fight/a.mp4", "val/normal/b.mp4") == [
         ("train/fight/a.mp4", "fight", None, "train"),
         ("val/normal/b.mp4", "normal", None, "validation"),
+    ]
+
+
+def test_splits_may_sit_under_classes_and_other_folders_are_not_classes(tmp_path):
+    assert folder_records(tmp_path, "fight/test/door/a.mp4", "model/manifest.json", "normal/train/b.mp4") == [
+        ("fight/test/door/a.mp4", "fight", "door", "test"),
+        ("normal/train/b.mp4", "normal", None, "train"),
     ]
 
 

@@ -88,6 +88,14 @@ def test_weights_that_changed_since_they_were_pinned_are_refused(publish):
         extractor(model=SMALL, pin=pin)
 
 
+def test_a_users_own_weights_are_used_and_the_name_gets_its_tag(publish, tmp_path):
+    mine = publish(SMALL)
+    (tmp_path / f"models--timm--{SMALL}").rename(tmp_path / "models--me--mine")
+    built = extractor(model="test_resnet", pin={"repo": "me/mine"})
+    assert torch.equal(built.network.conv1[0].weight, mine.conv1[0].weight)
+    assert (built.config.model, built.features.space) == (SMALL, "me/mine")
+
+
 def test_weights_that_would_make_denormals_are_zeroed(publish):
     publish(SMALL, lambda network: network.bn1.bias.data.fill_(1e-30))
     assert not extractor(model=SMALL).network.bn1.bias.any()

@@ -45,6 +45,12 @@ def test_overwriting_never_removes_anything_but_a_model(detector, folder, target
     assert contents(folder.parent) == before
 
 
+def test_another_programs_manifest_is_not_a_model(detector, folder):
+    (folder / "manifest.json").write_text('{"name": "my data set"}')
+    with pytest.raises(core.BundleError, match="not part of a model"):
+        detector.save(folder, overwrite=True)
+
+
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(28, "No space left on device")])
 @pytest.mark.parametrize(("owner", "step", "fails_at"), [(os, "fsync", 2), (Path, "rename", 1), (Path, "rename", 2)])
 def test_a_failed_write_leaves_the_old_model_whole(folder, monkeypatch, failure, owner, step, fails_at):

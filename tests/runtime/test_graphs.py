@@ -55,13 +55,46 @@ def test_a_head_whose_trace_is_wrong_runs_in_torch(clips, recording, caplog):
     assert 'the head "branching" runs in PyTorch' in caplog.text
 
 
+@pytest.fixture
+def scan_with_helper(empty_cache, python, toy_model, recording, tmp_path):
+    """Scans in a new process whose extractor calls `helper.py`, a file in no plugin's package."""
+    script = """
+import pathlib, sys
+from oddframe import core
+import helper, toy_plugin.parts as parts
+forward = parts.Colour.forward
+parts.Colour.forward = lambda self, steps: forward(self, steps) * helper.SIGN
+if sys.argv[3]:
+    pathlib.Path("helper.py").write_text(sys.argv[3])
+print(core.load(sys.argv[1], device="cpu").scan(sys.argv[2]).scores[0])
+"""
+    (tmp_path / "helper.py").write_text("SIGN = 1")
+    return lambda edit="": float(python("-B", "-c", script, toy_model, recording, edit, cwd=tmp_path))
+
+
+def test_an_edit_to_a_helper_builds_the_graph_again(scan_with_helper, tmp_path):
+    before = scan_with_helper()
+    (tmp_path / "helper.py").write_text("SIGN = -1")
+    assert scan_with_helper() != pytest.approx(before, abs=0.01)
+
+
+def test_code_that_was_edited_after_it_was_imported_is_not_cached(scan_with_helper):
+    assert scan_with_helper(edit="SIGN = -1") != pytest.approx(scan_with_helper(), abs=0.01)
+
+
+def test_a_change_to_the_frozen_extractor_reaches_no_graph(empty_cache, toy_model, recording):
+    detector = core.load(toy_model, device="cpu")
+    detector.extractor.project.weight.zero_()
+    assert len(detector.scan(recording).events) == 1
+
+
 def test_editing_any_file_of_a_plugin_changes_its_digest(tmp_path, monkeypatch):
     (tmp_path / "edited" / "deep").mkdir(parents=True)
     monkeypatch.syspath_prepend(tmp_path)
     digests = set()
     for source in ("SCALE = 1", "SCALE = 2"):
         (tmp_path / "edited" / "deep" / "layers.py").write_text(source)
-        digests.add(fingerprints.code_digest.__wrapped__("edited.heads:Mine"))
+        digests.add(fingerprints.code_digest.__wrapped__("edited"))
     assert len(digests) == 2
 
 

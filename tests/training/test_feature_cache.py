@@ -36,11 +36,11 @@ def test_other_extractor_settings_share_nothing(decoded, clips):
     assert len(decoded(clips, **{"extractor.fps": 4})) == 20
 
 
-def test_an_extractor_whose_code_changed_shares_nothing(decoded, clips, empty_cache, monkeypatch):
+def test_an_extractor_that_answers_differently_shares_nothing(decoded, clips, empty_cache, monkeypatch):
     decoded(clips)
     forward = Colour.forward
     monkeypatch.setattr(Colour, "forward", lambda self, steps: torch.tanh(forward(self, steps)))
-    for graph in empty_cache.glob("graphs/*"):  # as an edit to its source would bring about
+    for graph in empty_cache.glob("graphs/*"):  # as an edit does; tests/runtime shows that
         graph.unlink()
     assert len(decoded(clips)) == 20
 

@@ -79,6 +79,43 @@ def test_times_mark_the_incident_and_the_rest_is_normal(tmp_path, recording):
     assert len(detector.scan(recording).events) == 1
 
 
+def test_the_clips_and_the_split_do_not_depend_on_the_model(tmp_path):
+    parts = ("normal", 1.4), ("alarm", 1), ("normal", 0.4)
+    paths = [write_video(tmp_path / f"{index}.mp4", scene(*parts, seed=index)) for index in range(8)]
+    records = [core.Record(str(path), "alarm", [[1.4, 2.4]]) for path in paths]
+    reports = [
+        trained(records, **{"training.epochs": 1, **settings})[1]
+        for settings in ({}, {"window.steps": 20}, {"extractor.fps": 2.5})
+    ]
+    assert len({str((report.splits, [clip.label for clip in report.validation.clips])) for report in reports}) == 1
+
+
+def test_a_run_that_could_not_save_is_not_lost(clips, tmp_path, empty_cache):
+    def block(stage, done):
+        (tmp_path / "model").touch()
+
+    with pytest.raises(core.BundleError):
+        core.load("toy").fit(clips, out=tmp_path / "model", progress=block)
+    stages = []
+    core.load("toy").fit(clips, out=tmp_path / "other", progress=lambda *report: stages.append(report))
+    assert [done for stage, done in stages if stage == "training"] == [1]
+
+
+def test_a_losss_own_weights_are_trained(clips, monkeypatch):
+    scale, forward = torch.nn.Parameter(torch.ones(())), Squared.forward
+    monkeypatch.setattr(Squared, "forward", lambda self, *given: self.scale * forward(self, *given))
+    build = Squared.__init__
+    monkeypatch.setattr(Squared, "__init__", lambda self, config: build(self, config) or setattr(self, "scale", scale))
+    trained(clips, **{"loss.name": "squared", "training.weight_decay": 0})
+    assert scale < 1
+
+
+def test_one_video_under_two_labels_is_pointed_out(my_clips, caplog):
+    (my_clips / "normal" / "copy.mp4").write_bytes((my_clips / "alarm" / "alarm-1.mp4").read_bytes())
+    trained(my_clips, **{"training.epochs": 1})
+    assert "copy.mp4 (normal) are the same video" in caplog.text
+
+
 def test_a_third_partys_loss_and_data_set(clips):
     _, report = trained(f"by-name:{clips}", **{"loss.name": "squared"})
     assert report.validation.auc == 1

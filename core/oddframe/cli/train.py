@@ -26,13 +26,10 @@ def train(
 ) -> None:
     """Train a model's head on labelled videos. Run it again to resume."""
     from oddframe.detection.loading import open_model
-    from oddframe_registry.bundle import check_destination
 
-    check_destination(out, overwrite=overwrite)
     detector = open_model(model, settings=dict(map(parse_setting, settings or [])), device=device)
     with showing_progress() as progress:
-        report = detector.fit(data, fps=fps, progress=progress)
-    detector.save(out, overwrite=overwrite)
+        report = detector.fit(data, out=out, overwrite=overwrite, fps=fps, progress=progress)
     videos = counted(len(report.splits["train"]), "video")
     print(f"Trained on {videos}; epoch {report.best_epoch} of {report.epochs} was the best.\n")
     print(f"Validation, which chose that epoch and the threshold:\n{describe(report.validation)}")

@@ -16,7 +16,7 @@ from oddframe.runtime.hardware import choose_device
 from oddframe.runtime.pipeline import Ended, encode_sources
 from oddframe.video.listing import find_videos
 from oddframe.video.video import check_fps
-from oddframe_registry.bundle import Bundle, Weights, write_bundle
+from oddframe_registry.bundle import Bundle, Weights, check_destination, write_bundle
 from oddframe_registry.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -53,7 +53,8 @@ class Detector:
 
     @property
     def extractor(self) -> "Extractor":
-        return self._extractor.module
+        """A copy of the frozen extractor."""
+        return self._extractor.lent
 
     @property
     def head(self) -> "TemporalHead":
@@ -87,7 +88,7 @@ class Detector:
     ) -> Timeline:
         """Scan one video or folder of frames. Raises `VideoError` if it cannot be read at all."""
         self._require_trained()
-        if find_videos(Path(source)) != [Path(source)]:
+        if find_videos(Path(source)) not in ([], [Path(source)]):
             raise VideoError(f"{source}: this folder holds videos; `scan_all` gives a timeline for each")
         (timeline,) = self.scan_all([source], fps=fps, threshold=threshold, progress=progress)
         if timeline.error:
@@ -111,7 +112,7 @@ class Detector:
         names = [
             os.fspath(path) if source == Path(path) else str(source)  # a file keeps the spelling it was given in
             for path in ([paths] if isinstance(paths, str | Path) else paths)
-            for source in find_videos(Path(path))
+            for source in find_videos(Path(path)) or [Path(path)]
         ]
         return self._timelines(names, fps, thresholds, progress)
 
@@ -128,14 +129,30 @@ class Detector:
             else:
                 tracker.push(item)
 
-    def fit(self, data: "Data", *, fps: float | None = None, progress: Progress = silent) -> "TrainingReport":
-        """Train a new head on `data`, in place of the one it has. Repeating an interrupted call resumes it."""
+    def fit(
+        self,
+        data: "Data",
+        *,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+        fps: float | None = None,
+        progress: Progress = silent,
+    ) -> "TrainingReport":
+        """Train a new head on `data` in place of the one it has, and save to `out` if that is given.
+
+        Repeating a call that was interrupted, or that could not save, resumes it.
+        """
+        if out is not None:
+            check_destination(Path(out), overwrite=overwrite)
         from oddframe.training.fitting import fit
 
-        manifest, weights, report = fit(self._recipe, self._extractor, data, self.device, fps=fps, progress=progress)
-        self._manifest, self._recipe = manifest, Recipe.parse(manifest.recipe)
-        self._head = Head(self._recipe, self._extractor, self.labels, weights, self.device)
-        return report
+        run = fit(self._recipe, self._extractor, data, self.device, fps=fps, progress=progress)
+        self._manifest, self._recipe = run.manifest, Recipe.parse(run.manifest.recipe)
+        self._head = Head(self._recipe, self._extractor, self.labels, run.weights, self.device)
+        if out is not None:
+            self.save(out, overwrite=overwrite)
+        run.checkpoint.unlink(missing_ok=True)
+        return run.report
 
     def evaluate(self, data: "Data", *, fps: float | None = None, progress: Progress = silent) -> "Evaluation":
         """Measure it on `data`; if that is divided into splits, on its test split."""

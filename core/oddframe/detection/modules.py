@@ -12,7 +12,7 @@ from oddframe.discovery.hooks import Kind
 from oddframe.errors import BundleError, PluginError
 from oddframe.interfaces.extractor import Extractor
 from oddframe.interfaces.features import FeatureSpec, Sampling
-from oddframe.interfaces.head import HeadContext, TemporalHead
+from oddframe.interfaces.head import HeadContext, HeadOutput, TemporalHead
 from oddframe.interfaces.loss import Loss
 from oddframe.recipe import Part, Recipe
 from oddframe_registry.bundle import Weights
@@ -50,7 +50,24 @@ def build_head(recipe: Recipe, features: FeatureSpec, labels: tuple[str, ...], w
         head: TemporalHead = component(config, HeadContext(features, labels, recipe.window.steps))
     if weights is not None:
         _load(head, weights)
-    return head.eval()
+    _check_output(head.eval())
+    return head
+
+
+def _check_output(head: TemporalHead) -> None:
+    steps, labels = head.context.window_steps, len(head.context.labels)
+    with torch.no_grad():
+        output: object = head(
+            torch.ones(2, steps, *head.context.features.shape), torch.ones(2, steps, dtype=torch.bool)
+        )
+    if not (
+        isinstance(output, HeadOutput)
+        and output.window.shape == (2, labels)
+        and (output.steps is None or output.steps.shape == (2, steps, labels))
+    ):
+        raise PluginError(
+            f"{type(head).__name__} must give a core.HeadOutput of logits [B, C], and any steps [B, L, C]"
+        )
 
 
 def build_loss(recipe: Recipe) -> Loss:

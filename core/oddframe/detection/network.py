@@ -3,6 +3,7 @@
 Neither form is made until it is needed, so a scan whose graphs are cached never imports torch.
 """
 
+import copy
 import logging
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,11 @@ class FrozenExtractor:
         return build_extractor(self._recipe, self._stored).to(self._device)
 
     @cached_property
+    def lent(self) -> "Extractor":
+        """A copy for the program, so that no change to it reaches a cache under the original's key."""
+        return copy.deepcopy(self.module)
+
+    @cached_property
     def part(self) -> Part:
         """Its name and options as a bundle records them: defaults filled in, and pretrained weights pinned."""
         if self._stored is not None:
@@ -81,7 +87,7 @@ class FrozenExtractor:
 
     @property
     def _graph_key(self) -> str:
-        return cache_key(self.key, code_digest(installed().target("extractor", self.part.name)))
+        return cache_key(self.key, code_digest(installed().package("extractor", self.part.name)))
 
     def _compile(self) -> Graph | None:
         if self._device != "cpu":
@@ -148,7 +154,7 @@ class Head:
         return cache_key(
             __version__,
             part.model_dump(mode="json"),
-            code_digest(installed().target("head", part.name)),
+            code_digest(installed().package("head", part.name)),
             weights_digest(self.weights),
             self._extractor.features.model_dump(),
             self._labels,

@@ -7,6 +7,7 @@ import pkgutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any, Literal
 
 import pluggy
@@ -67,14 +68,18 @@ class Catalog:
         assert isinstance(spec, ModelSpec)
         return spec
 
-    def target(self, kind: Kind, name: str) -> str:
+    def package(self, kind: Kind, name: str) -> str:
+        """The top-level package that holds a component."""
+        return self._target(kind, name).partition(":")[0].partition(".")[0]
+
+    def _target(self, kind: Kind, name: str) -> str:
         spec = self.find(kind, name).spec
         assert isinstance(spec, ComponentSpec)
         return spec.target
 
     def component(self, kind: Kind, name: str) -> type[Any]:
         """Import the class behind a name."""
-        target = self.target(kind, name)
+        target = self._target(kind, name)
         culprit = f'the {kind} "{name}" of the plugin {self.find(kind, name).plugin}'
         try:
             component = pkgutil.resolve_name(target)
@@ -82,6 +87,8 @@ class Catalog:
             raise PluginError(f"{culprit} could not be imported: {type(error).__name__}: {error}") from error
         if not (isinstance(component, type) and issubclass(component, getattr(core, _INTERFACES[kind]))):
             raise PluginError(f"{culprit} is not a subclass of core.{_INTERFACES[kind]}")
+        if not issubclass(getattr(component, "Config", object), core.Config):
+            raise PluginError(f"{culprit} has a Config that is not a subclass of core.Config")
         if inspect.isabstract(component):
             missing = ", ".join(sorted(vars(component)["__abstractmethods__"]))
             raise PluginError(f"{culprit} does not implement {missing}")
@@ -105,6 +112,8 @@ def _specs_of(point: EntryPoint) -> list[ComponentSpec | ModelSpec]:
         for spec in (spec for result in hook() for spec in result):
             if not isinstance(spec, expected):
                 raise TypeError(f"{hook.name} gave {spec!r}, which is not a {expected.__name__}")
+            if not all(isinstance(field, str | Path) for field in vars(spec).values()):
+                raise TypeError(f"{hook.name} gave {spec!r}, whose fields must be text")
             specs.append(spec)
     return specs
 

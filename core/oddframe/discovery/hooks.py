@@ -41,6 +41,9 @@ class ModelSpec:
     summary: str
     path: Path
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", Path(self.path))
+
 
 @hookspec
 def oddframe_components() -> Iterable[ComponentSpec]:

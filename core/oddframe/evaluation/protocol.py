@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from types import SimpleNamespace
 
 from oddframe.detection.network import FrozenExtractor, Head
 from oddframe.errors import DataError
@@ -12,6 +13,7 @@ from oddframe.progress import Progress
 from oddframe.recipe import Recipe
 from oddframe.training.clips import load_clips
 from oddframe.training.data import Data, read_records
+from oddframe.training.splits import given_splits
 from oddframe_registry.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -28,16 +30,16 @@ def evaluate(
     progress: Progress,
 ) -> Evaluation:
     records = read_records(data)
-    for split in ("test", "validation"):
-        if sources := {record.source for record in records if record.split == split}:
-            log.info("measuring the %d videos of the %s split", len(sources), split)
-            records = [record for record in records if record.source in sources and record.split in (split, None)]
-            break
+    # Paths stand in for the files' contents, since the other splits' videos need not be read, or be there.
+    splits = given_splits([SimpleNamespace(**vars(record), digest=str(record.source.resolve())) for record in records])
+    if name := next((name for name in ("test", "validation") if name in splits), None):
+        log.info("measuring only the %s split", name)
+        records = [record for record, split in zip(records, splits, strict=True) if split == name]
     known = [NORMAL, *manifest.labels]
     if unknown := sorted({record.label for record in records} - set(known)):
         raise DataError(f"the data has the labels {', '.join(unknown[:20])}; the model knows only {', '.join(known)}")
 
-    clips, failed = load_clips(records, extractor, recipe.window.steps, fps=fps, progress=progress)
+    clips, failed = load_clips(records, extractor, fps=fps, progress=progress)
     learnt = set(manifest.data.fingerprints)
     if seen := sum(clip.fingerprint in learnt for clip in clips):
         log.warning("the model was trained or validated on %d of these %d clips: the figures flatter", seen, len(clips))

@@ -30,6 +30,8 @@ class Record:
     split: Split | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "source", Path(self.source))
+        object.__setattr__(self, "intervals_s", tuple((float(start), float(end)) for start, end in self.intervals_s))
         if self.split not in (None, *get_args(Split)):
             raise DataError(f'{self.source}: the split is "{self.split}"; it can be train, validation or test')
         for start_s, end_s in self.intervals_s:

@@ -1,6 +1,7 @@
 """From a torch module to a fused graph that has been checked against it."""
 
 import io
+import json
 import logging
 import warnings
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from oddframe.runtime.eager import Eager
+from oddframe.runtime.fingerprints import editable_sources
 from oddframe.runtime.graphs import Graph, store_graph
 
 log = logging.getLogger(__name__)
@@ -29,8 +31,9 @@ def compile_module(
 
     The examples should differ in batch size and content, since a trace freezes whatever Python decided.
     """
+    sources = editable_sources()
     try:
-        model = _export(module, examples[0], metadata)
+        model = _export(module, examples[0], metadata | {"sources": json.dumps(sources)})
         graph, reference = Graph(model), Eager(module, "cpu")
         for inputs in examples:
             expected, got = reference(*inputs), graph(*inputs)
@@ -39,7 +42,8 @@ def compile_module(
     except Exception as error:  # a plugin may use anything; the module itself still runs
         log.warning("%s runs in PyTorch, which is slower: %s", name, str(error).partition("\n")[0])
         return None
-    store_graph(key, model)
+    if sources is not None:
+        store_graph(key, model)
     return graph
 
 

@@ -1,5 +1,6 @@
 """Fused graphs on ONNX Runtime, built once and cached. Loading one imports no torch."""
 
+import json
 import logging
 import os
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.runtime.cache import cache_folder, replacing
+from oddframe.runtime.fingerprints import unchanged
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads; it reports home by default
 import onnxruntime
@@ -37,9 +39,10 @@ class Graph:
     @classmethod
     def cached(cls, key: str) -> Self | None:
         try:
-            return cls(_path(key))
+            graph = cls(_path(key))
         except Exception:  # absent or damaged, and ONNX Runtime's errors share no base: either way, build it
             return None
+        return graph if unchanged(json.loads(graph.metadata["sources"])) else None
 
 
 def store_graph(key: str, model: bytes) -> None:

@@ -21,6 +21,9 @@ from oddframe.video.video import check_fps
 
 log = logging.getLogger(__name__)
 
+# A sliver beside an incident is not known to be normal. In seconds, so that every model gets the same clips.
+_SHORTEST_IMPLIED_S = 1.0
+
 
 @dataclass(frozen=True)
 class Clip:
@@ -42,7 +45,7 @@ class Clip:
 
 
 def load_clips(
-    records: list[Record], extractor: FrozenExtractor, window_steps: int, *, fps: float | None, progress: Progress
+    records: list[Record], extractor: FrozenExtractor, *, fps: float | None, progress: Progress
 ) -> tuple[list[Clip], dict[str, str]]:
     """The records' clips, and for each source that had to be left out, the reason."""
     check_fps(fps)
@@ -73,11 +76,15 @@ def load_clips(
         if isinstance(video, str):
             failed[str(source)] = video
             continue
-        clips += _clips(source, digest, video, stretches[source], window_steps)
+        clips += _clips(source, digest, video, stretches[source])
         for remark in [*video.notes, *(["has gaps, which are left out"] if video.gaps else [])]:
             remarks[remark].append(source)
     for remark, (first, *others) in remarks.items():
         log.warning("%s%s: %s", first, f" and {len(others)} more" if others else "", remark)
+    first_with: dict[tuple[str, float], Clip] = {}
+    for clip in clips:
+        if (twin := first_with.setdefault((clip.digest, clip.start_s), clip)).label != clip.label:
+            log.warning("%s (%s) and %s (%s) are the same video", twin.source, twin.label, clip.source, clip.label)
     if not clips:
         name, reason = next(iter(failed.items()))
         raise DataError(f"none of the {len(failed)} videos could be read. The first is {name}: {reason}")
@@ -124,13 +131,13 @@ def _stretches(records: list[Record]) -> list[_Stretch]:
     return sorted(stretches, key=lambda stretch: stretch.start_s)
 
 
-def _clips(source: Path, digest: str, video: CachedVideo, stretches: list[_Stretch], steps: int) -> Iterator[Clip]:
+def _clips(source: Path, digest: str, video: CachedVideo, stretches: list[_Stretch]) -> Iterator[Clip]:
     times_s = video.times_s()
     breaks = np.flatnonzero(times_s[1:, 0] != times_s[:-1, 1]) + 1
     length_s = max([times_s[-1, 1], *(gap.end_s for gap in video.gaps)])
     for stretch in stretches:
         first, last = _steps_in(stretch, times_s)
-        if stretch.implied and last - first < steps:  # a sliver beside an incident is not known to be normal
+        if stretch.implied and min(stretch.end_s, length_s) - stretch.start_s < _SHORTEST_IMPLIED_S:
             continue
         if stretch.start_s >= length_s:
             raise DataError(f"{source} is {length_s:.1f} s long, but has a label from {stretch.start_s:g} s on")

@@ -1,5 +1,6 @@
 """From what a user passes as DATA to records."""
 
+import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,7 +18,8 @@ Data = str | Path | Iterable[Record]
 def read_records(data: Data) -> list[Record]:
     if isinstance(data, str | Path):
         name, root = _layout(data)
-        dataset: Dataset = installed().component("dataset", name)()
+        component = installed().component("dataset", name)
+        dataset: Dataset = component(component.Config.parse({}, where=name))
         try:
             data = list(dataset.records(root))
         except OSError as error:
@@ -41,7 +43,7 @@ def _layout(data: str | Path) -> tuple[str, Path]:
     name, colon, root = str(data).partition(":")
     known = installed().names("dataset")
     if colon and name in known:
-        return name, Path(root).expanduser()
+        return name, Path(os.path.expanduser(root))  # noqa: PTH111 - pathlib raises for an unknown user
     if colon:
         raise DataError(f'there is nothing at {data}, and no data set named "{name}".{did_you_mean(name, known)}')
     raise DataError(f"there is no folder or CSV file at {data}")

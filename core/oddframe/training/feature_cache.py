@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from oddframe.errors import VideoError
 from oddframe.interfaces.features import Features
 from oddframe.runtime.cache import cache_folder, cache_key, replacing
+from oddframe.runtime.fingerprints import code_digest
 from oddframe.runtime.pipeline import Encoder, Ended, Item, encode_sources, random_steps
 from oddframe.video.container import check_file
 from oddframe.video.frames import Gap
@@ -60,7 +61,8 @@ class FeatureCache:
     def __init__(self, encoder: Encoder, settings_key: str, fps: float | None) -> None:
         self._encoder, self._fps = encoder, fps
         self._row = np.dtype([("start_s", "<f8"), ("end_s", "<f8"), ("values", "<f4", encoder.features.shape)])
-        described = [settings_key, encoder.sampling.model_dump(), encoder.features.model_dump(), fps]
+        reading = [code_digest("oddframe.video"), encoder.sampling.model_dump(), fps]
+        described = [settings_key, encoder.features.model_dump(), *reading]
         self.folder = self._generation(cache_folder("features") / cache_key(*described))
 
     def _generation(self, parent: Path) -> Path:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, get_args
 
 from oddframe import __version__
@@ -39,9 +40,18 @@ class TrainingReport:
     """The sources that were left out, each with the reason."""
 
 
+@dataclass(frozen=True)
+class Run:
+    manifest: Manifest
+    weights: Weights
+    report: TrainingReport
+    checkpoint: Path
+    """To delete once the result is safe."""
+
+
 def fit(
     recipe: Recipe, extractor: FrozenExtractor, data: Data, device: str, *, fps: float | None, progress: Progress
-) -> tuple[Manifest, Weights, TrainingReport]:
+) -> Run:
     records = read_records(data)
     labels = incident_labels(records)
     loss = build_loss(recipe)
@@ -52,7 +62,7 @@ def fit(
         "loss": {"name": recipe.loss.name, **loss.config.model_dump(mode="json")},
     }
 
-    clips, failed = load_clips(records, extractor, recipe.window.steps, fps=fps, progress=progress)
+    clips, failed = load_clips(records, extractor, fps=fps, progress=progress)
     if absent := sorted({NORMAL, *labels} - {clip.label for clip in clips}):
         raise DataError(f'there is no readable footage labelled "{absent[0]}" to train on')
     clips.sort(key=lambda clip: (clip.digest, clip.start_s, clip.label))  # names and order then change nothing
@@ -66,7 +76,7 @@ def fit(
 
     run = cache_key(
         resolved,
-        [code_digest(installed().target(kind, resolved[kind]["name"])) for kind in ("head", "loss")],
+        [code_digest(installed().package(kind, resolved[kind]["name"])) for kind in ("head", "loss")],
         [[(str(clip.video.path), clip.label, clip.start_s, clip.end_s) for clip in part] for part in splits.values()],
     )
     checkpoint = cache_folder("runs") / f"{run}.checkpoint"
@@ -95,5 +105,4 @@ def fit(
     report = TrainingReport(
         sources, standing.epochs, standing.best_epoch, measured["validation"], measured.get("test"), failed
     )
-    checkpoint.unlink(missing_ok=True)
-    return manifest, weights_of(head), report
+    return Run(manifest, weights_of(head), report, checkpoint)

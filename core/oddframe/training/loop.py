@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.metrics import log_loss, roc_auc_score
+from torch import nn
 
 from oddframe.detection.modules import seeded
 from oddframe.detection.windows import pad
-from oddframe.errors import OddframeError
+from oddframe.errors import ConfigError, OddframeError
 from oddframe.evaluation.scoring import peak_scores, targets_of
 from oddframe.interfaces.head import TemporalHead
 from oddframe.interfaces.loss import Loss
@@ -50,11 +51,13 @@ def train_head(
 ) -> Standing:
     """Leave `head` with its best weights. Every epoch is saved to `checkpoint`, and a run that finds one goes on."""
     config, steps, labels = recipe.training, recipe.window.steps, head.context.labels
-    head, loss = head.to(device), loss.to(device)
+    learner = nn.ModuleDict({"head": head, "loss": loss}).to(device)  # a loss may have weights too
+    if not list(head.parameters()):
+        raise ConfigError(f"{type(head).__name__} has no weights to train")
     optimizer = torch.optim.AdamW(
-        head.parameters(), lr=config.learning_rate, weight_decay=config.weight_decay, fused=True
+        learner.parameters(), lr=config.learning_rate, weight_decay=config.weight_decay, fused=True
     )
-    standing = _resume(checkpoint, head, optimizer)
+    standing = _resume(checkpoint, learner, optimizer)
     # A run of footage counts once for each window that fits in it, and each use takes a random window of it.
     examples = [(clip, run) for clip in train for run in clip.runs for _ in range(max(1, len(run) // steps))]
     targets = targets_of([clip for clip, _ in examples], labels)
@@ -63,7 +66,7 @@ def train_head(
     while standing.epochs < config.epochs and standing.epochs - standing.best_epoch < config.patience:
         rng = np.random.default_rng([config.seed, standing.epochs])  # so a resumed run equals an unbroken one
         with seeded(int(rng.integers(2**32))):
-            head.train()
+            learner.train()
             batches = list(loss.draw(targets, config.batch_size, rng))
             for count, batch in enumerate(batches, start=1):
                 windows = []
@@ -78,7 +81,7 @@ def train_head(
                     raise OddframeError("training diverged; try a lower training.learning_rate")
                 optimizer.zero_grad()
                 value.backward()
-                torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0)
+                torch.nn.utils.clip_grad_norm_(learner.parameters(), 1.0)
                 optimizer.step()
                 progress("training", (standing.epochs + count / len(batches)) / config.epochs)
 
@@ -89,7 +92,7 @@ def train_head(
             standing.best_epoch, standing.best_merit = standing.epochs, merit
             standing.best_weights = deepcopy(head.state_dict())
         with replacing(checkpoint) as file:
-            state = {"head": head.state_dict(), "optimizer": optimizer.state_dict(), "standing": vars(standing)}
+            state = {"learner": learner.state_dict(), "optimizer": optimizer.state_dict(), "standing": vars(standing)}
             torch.save(state, file)
 
     progress("training", 1.0)
@@ -97,12 +100,12 @@ def train_head(
     return standing
 
 
-def _resume(checkpoint: Path, head: TemporalHead, optimizer: torch.optim.Optimizer) -> Standing:
+def _resume(checkpoint: Path, learner: nn.Module, optimizer: torch.optim.Optimizer) -> Standing:
     try:
         state = torch.load(checkpoint, map_location="cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):  # none, or one that a power cut damaged
         return Standing()
-    head.load_state_dict(state["head"])
+    learner.load_state_dict(state["learner"])
     optimizer.load_state_dict(state["optimizer"])
     standing = Standing(**state["standing"])
     log.info("resuming an interrupted run after epoch %d", standing.epochs)

@@ -42,9 +42,9 @@ def groups_of(clips: Sequence[Splittable]) -> NDArray[np.intp]:
     return groups
 
 
-def assign_splits(clips: Sequence[Splittable], config: TrainingConfig) -> list[Split]:
-    """Each clip's split. Those that the data gives are kept, and the others are drawn from the training part."""
-    groups, labels = groups_of(clips), np.array([clip.label for clip in clips])
+def given_splits(clips: Sequence[Splittable]) -> list[Split | None]:
+    """The split that the data gives to each clip's group, if any."""
+    groups = groups_of(clips)
     given: dict[int, Splittable] = {}
     for clip, group in zip(clips, groups.tolist(), strict=True):
         if clip.split and (other := given.setdefault(group, clip)).split != clip.split:
@@ -52,7 +52,13 @@ def assign_splits(clips: Sequence[Splittable], config: TrainingConfig) -> list[S
             raise DataError(
                 f"{other.source} ({other.split}) and {clip.source} ({clip.split}) {link}, so they must be in one split"
             )
-    splits = np.array([given[group].split if group in given else "train" for group in groups.tolist()], dtype=object)
+    return [given[group].split if group in given else None for group in groups.tolist()]
+
+
+def assign_splits(clips: Sequence[Splittable], config: TrainingConfig) -> list[Split]:
+    """Each clip's split. Those that the data gives are kept, and the others are drawn from the training part."""
+    groups, labels = groups_of(clips), np.array([clip.label for clip in clips])
+    splits = np.array([split or "train" for split in given_splits(clips)], dtype=object)
     rng = np.random.RandomState(config.seed)
     for name, share in [("test", config.test), ("validation", config.validation / (1 - config.test))]:
         if share and name not in splits and (pool := np.flatnonzero(splits == "train")).size:

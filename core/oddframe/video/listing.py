@@ -22,15 +22,15 @@ PICTURE_SUFFIXES = frozenset([".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", "
 def find_videos(path: Path) -> list[Path]:
     """The sources at or below `path`, in natural order.
 
-    A folder with pictures and nothing else to watch is one source. So is a path that is missing or cannot be
-    listed: reading it raises the error, which is then reported like any other source's.
+    A folder with pictures and nothing else to watch is one source. So is a file, and a path that is missing or
+    cannot be listed: reading it raises the error, which is then reported like any other source's.
     """
     passed_over: Counter[str] = Counter()
     sources = list(_walk(path, passed_over, seen=set()))
     if sources and passed_over:
         kinds = ", ".join(f"{count} {suffix}" for suffix, count in passed_over.most_common())
         log.warning("%s: passed over files that are not named like videos (%s)", path, kinds)
-    return sources or [path]
+    return sources
 
 
 def _walk(folder: Path, passed_over: Counter[str], seen: set[Path]) -> Iterator[Path]:

@@ -24,7 +24,7 @@ class TimmExtractor(core.Extractor):
         fps: float = Field(default=5.0, gt=0, le=120, description="Frames taken from each second of video.")
         size: int | None = Field(default=None, ge=32, le=2048, description="Side of the square picture.")
         keep_aspect: bool = Field(default=False, description="Add black bars instead of stretching the picture.")
-        pin: core.Pretrained | None = Field(default=None, description="The exact weights; filled in when built.")
+        pin: core.Pretrained | None = Field(default=None, description="The weights; by default timm's own.")
 
     config: Config
     stores_weights = False
@@ -35,10 +35,14 @@ class TimmExtractor(core.Extractor):
         super().__init__(config)
         trained = _pretrained_config(config.model)
         repo = trained.hf_hub_id
-        # A pin for another repository is left over from the model that this recipe was changed from.
-        pin = config.pin if config.pin and config.pin.repo == repo else PINS.get(repo, core.Pretrained(repo=repo))
+        pin = config.pin
+        # A filled-in pin for another of timm's models is left over from the recipe that this one was changed from.
+        if pin is None or (pin.sha256 and pin.repo != repo and pin.repo.startswith("timm/")):
+            pin = PINS.get(repo, core.Pretrained(repo=repo))
         path, pin = pin.fetch()
-        self.config = config.model_copy(update={"pin": pin})
+        # With its tag, the name keeps its meaning when timm changes a default.
+        model = f"{config.model.partition('.')[0]}.{trained.tag}" if trained.tag else config.model
+        self.config = config.model_copy(update={"model": model, "pin": pin})
 
         height, width = (config.size, config.size) if config.size else trained.input_size[1:]
         resized: dict[str, Any] = {"img_size": config.size} if config.size and trained.fixed_input_size else {}
@@ -59,7 +63,7 @@ class TimmExtractor(core.Extractor):
         self.sampling = core.Sampling(
             width=width, height=height, stride_s=1 / config.fps, keep_aspect=config.keep_aspect
         )
-        self.features = core.FeatureSpec(dim=dim, space=repo)
+        self.features = core.FeatureSpec(dim=dim, space=pin.repo)
 
     def forward(self, steps: Tensor) -> Tensor:
         pictures = steps.flatten(0, 1).permute(0, 3, 1, 2).float()

@@ -11,27 +11,26 @@ log = logging.getLogger(__name__)
 
 
 class ClassFolders(core.Dataset):
-    """`CLASS/video`, or `CLASS/GROUP/video`; either may sit under `train/`, `val/` and `test/`."""
+    """`CLASS/video` or `CLASS/GROUP/video`. A folder named like a split may stand above or below the class."""
 
     def records(self, root: Path) -> Iterator[core.Record]:
-        folders = _folders(root)
-        if not folders:
-            raise core.DataError(f"{root} has no sub-folders; expected one for each class, such as normal/ and fight/")
         if table := next(root.glob("*.csv"), None):
             log.warning("labels and groups come from the folders; to use those in %s, give that file instead", table)
-        if all(folder.name.lower() in SPLITS for folder in folders):
-            for part in folders:
-                yield from _classes(_folders(part), SPLITS[part.name.lower()])
-        else:
-            yield from _classes(folders, None)
+        folders = sorted(entry for entry in root.iterdir() if entry.is_dir() and not entry.name.startswith((".", "__")))
+        sources = {folder: core.find_videos(folder) for folder in folders}
+        if not any(sources.values()):
+            raise core.DataError(f"{root} has no sub-folders of videos; expected one for each class, such as normal/")
+        for folder, found in sources.items():
+            if not found:
+                log.warning("%s holds no videos, so it is not a class", folder)
+            yield from (_record(source, root) for source in found)
 
 
-def _classes(folders: list[Path], split: core.Split | None) -> Iterator[core.Record]:
-    for folder in folders:
-        for source in core.find_videos(folder):
-            below = source.relative_to(folder).parts
-            yield core.Record(source, folder.name, group=below[0] if len(below) > 1 else None, split=split)
-
-
-def _folders(parent: Path) -> list[Path]:
-    return sorted(entry for entry in parent.iterdir() if entry.is_dir() and not entry.name.startswith((".", "__")))
+def _record(source: Path, root: Path) -> core.Record:
+    *folders, own = source.relative_to(root).parts
+    split = next((SPLITS[name.lower()] for name in folders[:2] if name.lower() in SPLITS), None)
+    names = [name for depth, name in enumerate(folders) if depth > 1 or name.lower() not in SPLITS]
+    if not names and not source.is_dir():
+        raise core.DataError(f"{source} is in no class's folder")
+    label, *below = names or [own]  # a class's folder may itself hold frames
+    return core.Record(source, label, group=below[0] if below else None, split=split)

@@ -1,9 +1,11 @@
 """A CSV file with the columns `path` and `label`, and optionally `group`, `split`, `start` and `end`."""
 
 import csv
+import difflib
 import io
 import itertools
 import logging
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,8 +23,8 @@ _COLUMNS = {
     "label": r"label|class",
     "group": r"group(id)?",
     "split": r"split",
-    "start": r"start(time)?(s|sec|seconds)?",
-    "end": r"end(time)?(s|sec|seconds)?",
+    "start": r"(start|begin|from|onset)(time)?(s|sec|seconds)?",
+    "end": r"(end|stop|finish|to|offset)(time)?(s|sec|seconds)?",
 }
 
 
@@ -87,8 +89,11 @@ def _check_header(header: list[str], columns: list[str | None], path: Path) -> N
             raise core.DataError(f"{path}: the columns {twins} could each be the {name}; rename one")
     for cell in (cell.strip() for cell, column in zip(header, columns, strict=True) if column is None):
         # Ignoring a misspelt `group` would put one camera on both sides of a split.
-        if hint := core.did_you_mean(cell, set(_COLUMNS) - set(columns)):
-            raise core.DataError(f'{path}: the column "{cell}" is not known.{hint} If not, rename or remove it.')
+        if meant := difflib.get_close_matches(cell.lower(), {"group", "split"} - set(columns), cutoff=0.75):
+            raise core.DataError(f'{path}: the column "{cell}" is not known. Did you mean "{meant[0]}"?')
+        # Ignoring times would label the whole video.
+        if "start" not in columns and re.match(r"(start|begin)", cell.lower()):
+            raise core.DataError(f'{path}: the column "{cell}" is not known; times go in start and end, in seconds')
         if cell:
             log.warning('%s: the column "%s" is not used', path, cell)
 
@@ -109,7 +114,7 @@ def _record(cells: dict[str, str], folder: Path) -> core.Record:
     if len(times_s) == 1:
         raise core.DataError("give both a start and an end, or neither")
     return core.Record(
-        folder / Path(cells["path"].replace("\\", "/")).expanduser(),
+        folder / os.path.expanduser(cells["path"].replace("\\", "/")),  # noqa: PTH111 - pathlib raises for `~old.mp4`
         cells["label"],
         intervals_s=((times_s[0], times_s[1]),) if times_s else (),
         group=cells.get("group") or None,
