@@ -59,6 +59,7 @@ def test_models_shows_what_was_measured(oddframe):
         (["scan"], "Missing argument"),
         (["scan", "a.mp4", "--model", "bilt-convnext-large"], "oddframe train bilt-convnext-large"),
         (["scan", "a.mp4", "--model", "bilt-mobilnet"], 'Did you mean "bilt-mobilenet"'),
+        (["scan", ""], "is empty"),
         (["scan", "a.mp4", "--fps", "0"], "fps is 0"),
         (["train", "toy", "data", "--out", "model", "--set", "head.dropout"], "KEY=VALUE"),
     ],

@@ -23,6 +23,7 @@ def starts(stamps_s):
         [50.0, 50.1, 50.2, 0.0, 0.1],
         [0.0, 0.1, 9000.0, 0.3, 0.4],
         [70.0, 70.1, 0.0, 70.3, 70.4],
+        [0.0, 0.1, 0.2, 0.0, 0.1],
         [0.0, None, 0.2, None, 0.4],
     ],
 )
@@ -35,9 +36,13 @@ def test_frames_stamped_in_decoding_order_do_not_drift():
     assert starts(stamps_s)[-1] == pytest.approx(30, abs=0.3)
 
 
+def test_timestamps_that_fall_back_a_little_for_good_keep_their_pauses():
+    assert starts([0.0, 0.1, 0.2, 0.3, *(0.1 * index for index in range(12)), 2.1])[-2:] == pytest.approx([1.5, 2.5])
+
+
 @given(
     st.lists(st.tuples(st.none() | st.floats(-1e6, 1e6), st.floats(0, 1e4), st.integers(0, 3)), min_size=1),
-    st.builds(Bounds, st.none() | st.floats(-1e6, 1e6), st.none() | st.floats(-1e6, 1e6), st.integers(0, 3)),
+    st.builds(Bounds, *[st.none() | st.floats(-1e6, 1e6)] * 3, st.integers(0, 3), st.sampled_from([1, 0.3])),
 )
 def test_any_timestamps_give_every_frame_a_place_on_an_unbroken_clock(shots, bounds):
     items = list(place([Shot(index, *shot) for index, shot in enumerate(shots)], bounds, 0.04))

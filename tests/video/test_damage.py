@@ -89,6 +89,28 @@ def test_an_outage_in_a_steady_recording_is_a_gap(tmp_path, name):
     assert gaps == [core.Gap(pytest.approx(2), pytest.approx(9), "missing frames")]
 
 
+def test_a_stray_frame_does_not_hide_an_outage(tmp_path):
+    times_s = np.r_[0:1:0.1, 100, 200:201:0.1]
+    _, gaps = read_all(write_video(tmp_path / "a.mkv", textured(len(times_s)), times_s=times_s, bf=0))
+    assert sum(gap.end_s - gap.start_s for gap in gaps) == pytest.approx(198.9)
+
+
+def test_what_follows_a_false_end_is_a_gap(tmp_path):
+    path = write_video(tmp_path / "a.mp4", textured(200), fps=25, g=25, muxer={"movflags": "frag_keyframe+empty_moov"})
+    fragment = path.read_bytes().index(b"moof", path.stat().st_size // 3) - 4
+    zero_bytes(path, fragment, fragment + 512)
+    frames, (gap,) = read_all(path)
+    assert (gap.start_s, gap.end_s) == (frames[-1].end_s, pytest.approx(8, abs=1))
+    assert "could not be read" in gap.reason
+
+
+def test_a_stream_with_intra_refresh_recovers(tmp_path):
+    path = write_video(tmp_path / "a.ts", textured(200), fps=25, g=25, bf=0, **{"intra-refresh": 1})
+    zero_bytes(path, position_at(path, 2.2) + 188, position_at(path, 2.4))
+    frames, (gap,) = read_all(path)
+    assert (gap.end_s < 4.5, frames[-1].end_s) == (True, pytest.approx(8))
+
+
 def test_a_raw_stream_warns_that_its_times_may_be_early_after_a_gap(tmp_path):
     path = write_video(tmp_path / "a.h264", textured(100), g=25, bf=0, sc_threshold=0)
     zero_bytes(path, packets_of(path)[30][0] + 20, packets_of(path)[60][0] + 20)

@@ -39,7 +39,7 @@ def test_times_count_from_the_first_frame(tmp_path, name, codec):
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
 @pytest.mark.parametrize(
-    "pauses_s", [[0.04] * 10 + [1.5] + [0.04] * 10, [0.04] * 10 + [5] * 4 + [0.04] * 5, [30] * 5], ids=str
+    "pauses_s", [[0.04] * 10 + [1.5] + [0.04] * 10, [0.04] * 10 + [5] * 4 + [0.04] * 5, [45] * 5], ids=str
 )
 def test_a_slow_or_variable_rate_is_no_gap(tmp_path, name, pauses_s):
     times_s = np.cumsum([0, *pauses_s])
@@ -84,9 +84,10 @@ def test_the_size_may_change_and_timestamps_may_start_again(tmp_path, suffix):
     parts = [write_video(tmp_path / f"{size}{suffix}", textured(16, width=size, height=size)) for size in (64, 128)]
     joined = tmp_path / f"joined{suffix}"
     joined.write_bytes(b"".join(part.read_bytes() for part in parts))
-    frames, _ = read_all(joined)
+    frames, gaps = read_all(joined)
+    assert (len(frames), gaps) == (32, [])
     assert (frames[0].size, frames[-1].size) == ((64, 64), (128, 128))
-    assert frames[-1].end_s == pytest.approx(3.2, abs=0.11)
+    assert frames[-1].end_s == pytest.approx(3.2)
 
 
 @pytest.mark.parametrize(
@@ -122,6 +123,21 @@ def test_sound_that_outlasts_the_picture_is_no_gap(tmp_path, name):
     assert (frames[-1].end_s, gaps) == (pytest.approx(1), [])
 
 
+@pytest.mark.parametrize("fps", [1, 10])
+def test_b_frames_in_an_avi_file_leave_no_gap(tmp_path, fps):
+    frames, gaps = read_all(write_video(tmp_path / "a.avi", textured(20), fps=fps))
+    assert (frames[-1].end_s, gaps) == (pytest.approx(20 / fps), [])
+
+
+def test_an_avi_header_that_was_never_filled_in_is_not_believed(tmp_path):
+    path = write_video(tmp_path / "a.avi", textured(20), codec="mpeg4")
+    data = bytearray(path.read_bytes())
+    length_at = data.index(b"strh") + 40
+    data[length_at : length_at + 4] = (2**30).to_bytes(4, "little")
+    path.write_bytes(data)
+    assert read_all(path)[1] == []
+
+
 def test_an_edit_list_hides_what_it_cuts(tmp_path):
     times_s = np.arange(-5, 15) / 10  # the muxer writes an edit list that starts at zero
     frames, gaps = read_all(write_video(tmp_path / "a.mp4", [plain(10 * n) for n in range(20)], times_s=times_s, bf=0))
@@ -149,6 +165,14 @@ def test_missing_and_unreadable_frames_in_a_folder_are_gaps(tmp_path):
         Image.fromarray(plain(0)).save(tmp_path / f"{index:03}.png")
     (tmp_path / "011.png").write_bytes(b"\x89PNG no more")
     assert read_all(tmp_path, fps=1)[1] == [core.Gap(5, 8, "missing frames"), core.Gap(10, 11, "damaged data")]
+
+
+@pytest.mark.parametrize("stray", ["cover", "snapshot_20240101120000"])
+def test_a_stray_picture_is_not_a_frame(tmp_path, stray):
+    for name in [stray, *range(10), *range(12, 20)]:
+        Image.fromarray(plain(0)).save(tmp_path / f"{name}.png")
+    frames, gaps = read_all(tmp_path, fps=1)
+    assert (len(frames), gaps) == (18, [core.Gap(10, 12, "missing frames")])
 
 
 def test_frames_named_by_the_time_of_day_have_no_gaps(tmp_path):

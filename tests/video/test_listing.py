@@ -13,6 +13,10 @@ def test_videos_and_folders_of_frames_are_found_at_any_depth_in_natural_order(tm
     assert listed(tmp_path, *names) == ["cam2/day/b.dav", "cam10/a.MP4", "frames"]
 
 
+def test_frames_are_not_hidden_by_a_folder_of_thumbnails(tmp_path):
+    assert listed(tmp_path, "cover.png", "cam/1.png", "cam/2.png", "cam/thumbs/1.png") == ["cam", "cam/thumbs"]
+
+
 def test_files_that_are_passed_over_are_counted_aloud(tmp_path, caplog):
     assert listed(tmp_path, "a.mp4", "b.bin", "c.bin", "d") == ["a.mp4"]
     assert "2 .bin, 1 with no suffix" in caplog.text

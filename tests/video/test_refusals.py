@@ -58,10 +58,11 @@ def test_sound_alone(tmp_path):
         read_all(tmp_path / "a.mp4")
 
 
-def test_a_still_picture(tmp_path):
-    Image.fromarray(plain(0)).save(tmp_path / "a.png")
+@pytest.mark.parametrize(("name", "kind"), [("a.png", "PNG"), ("a.jpg", "JPEG"), ("a.mp4", "PNG"), ("a.mp4", "JPEG")])
+def test_a_still_picture(tmp_path, name, kind):
+    Image.fromarray(plain(0)).save(tmp_path / name, kind)
     with pytest.raises(core.VideoError, match="still picture"):
-        read_all(tmp_path / "a.png")
+        read_all(tmp_path / name)
 
 
 def test_a_missing_file_a_pipe_and_an_empty_folder(tmp_path):

@@ -61,7 +61,10 @@ def _rows(timeline: "Timeline") -> list[tuple[str, str, str, str, str]]:
     if timeline.duration_s is None:
         return [("", "", "NOT READ", "", source)]
     found = [(event.start_s, event.end_s, event.label, f"{event.score:.2f}", source) for event in timeline.events]
-    found += [(gap.start_s, gap.end_s, "GAP", "", f"{source} (not examined: {gap.reason})") for gap in timeline.gaps]
+    for gap in timeline.gaps:  # at least as long as the clock's last digit
+        found.append(
+            (gap.start_s, max(gap.end_s, gap.start_s + 0.1), "GAP", "", f"{source} (not examined: {gap.reason})")
+        )
     rows = [(clock(start_s), clock(end_s), label, score, name) for start_s, end_s, label, score, name in sorted(found)]
     if not timeline.events:  # with no times, since those would cover the gaps
         rows.insert(0, ("", "", "no events", f"{timeline.score:.2f}", source))

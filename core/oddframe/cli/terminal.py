@@ -42,7 +42,9 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
             sys.stdout.reconfigure(errors="backslashreplace")  # names may be in any script, whatever the locale
         try:
             command(**arguments)
-        except OddframeError as error:
+        except BrokenPipeError:
+            raise
+        except (OddframeError, OSError) as error:
             say(f"error: {error}")
             raise typer.Exit(2 if isinstance(error, ConfigError) else 1) from error
 

@@ -88,7 +88,7 @@ class Detector:
     ) -> Timeline:
         """Scan one video or folder of frames. Raises `VideoError` if it cannot be read at all."""
         self._require_trained()
-        if find_videos(Path(source)) not in ([], [Path(source)]):
+        if source and find_videos(Path(source)) not in ([], [Path(source)]):
             raise VideoError(f"{source}: this folder holds videos; `scan_all` gives a timeline for each")
         (timeline,) = self.scan_all([source], fps=fps, threshold=threshold, progress=progress)
         if timeline.error:
@@ -109,9 +109,12 @@ class Detector:
         if threshold is not None and not 0 <= threshold <= 1:
             raise ConfigError(f"the threshold is {threshold:g}; it must be between 0 and 1")
         thresholds = self.thresholds if threshold is None else dict.fromkeys(self.labels, threshold)
+        paths = [paths] if isinstance(paths, str | Path) else list(paths)
+        if "" in paths:  # an unset variable in a script; as a path it would mean the current folder
+            raise ConfigError("one of the paths is empty")
         names = [
             os.fspath(path) if source == Path(path) else str(source)  # a file keeps the spelling it was given in
-            for path in ([paths] if isinstance(paths, str | Path) else paths)
+            for path in paths
             for source in find_videos(Path(path)) or [Path(path)]
         ]
         return self._timelines(names, fps, thresholds, progress)

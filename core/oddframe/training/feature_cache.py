@@ -27,7 +27,7 @@ def content_digest(source: Path) -> str:
         if not source.is_dir():
             check_file(source)
             return file_sha256(source)
-        frames = [(picture.name, file_sha256(picture)) for picture in pictures_in(source)]
+        frames = [(picture.name, picture.is_file() and file_sha256(picture)) for picture in pictures_in(source)]
     except OSError as error:
         raise VideoError(str(error.strerror).lower()) from error
     return hashlib.sha256(json.dumps(frames).encode()).hexdigest()

@@ -1,6 +1,8 @@
 """From decoded pictures and their raw timestamps to frames and gaps on one clock that starts at zero."""
 
 import itertools
+import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -11,13 +13,17 @@ from av import VideoFrame
 from oddframe.video.frames import Frame, Gap
 
 DAMAGED, MISSING, CUT_SHORT = "damaged data", "missing frames", "the file is cut short"
+UNREAD = "the rest of the file could not be read; its length is a guess"
 
 # A pause between two frames is a gap if it is this long, and this many times the pauses on either side of it.
 # A slow or variable rate fails one test or the other.
 HOLE_S, HOLE_RATIO = 2.0, 4.0
+# A pause this long is compared with the briefest yet, so that a stray frame does not hide an outage.
+OUTAGE_S = 30.0
 LONGEST_FRAME_S = 300.0
 
-_RESTART_S = 1.0  # timestamps that fall back further have started again; less is frames stamped out of order
+_RESTART_S, _OUT_OF_ORDER = 1.0, 8  # how far back, and for how many frames, timestamps may be merely shuffled
+_INSTANT_S = 1e-4
 _SHORTEST_FRAME_S = 0.002  # a stated duration below this is one tick of the time base, meaning "unknown"
 _END_SLACK_S = 0.25
 
@@ -41,24 +47,31 @@ class Bounds:
 
     first_s: float | None = None
     """Where the video begins, if its first frames were lost."""
-    promised_end_s: float | None = None
-    """Where it should end, if the file seems to stop earlier."""
+    last_packet_end_s: float | None = None
+    stated_end_s: float | None = None
+    """Where the file says that it ends, if that is later."""
     lost_at_end: int = 0
+    share_read: float = 1.0
+    """Of the file's bytes, if reading stopped well before their end."""
 
 
 def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[Frame | Gap]:
     """Frames and gaps that follow each other without overlap or hole. `nominal_s` is the stated frame interval."""
     usual_s: float | None = None
+    briefest_s = math.inf
+    stamps_s: deque[float] = deque(maxlen=_OUT_OF_ORDER)
     for (start_s, shot), following, after in _look_ahead(_clocked(shots, bounds, nominal_s)):
         if usual_s is None and start_s > 0:
             yield Gap(0.0, start_s, DAMAGED)
+        stamps_s += [] if shot.stamp_s is None else [shot.stamp_s]
         if following is None:
-            yield from _ending(start_s, shot, bounds, usual_s or nominal_s)
+            yield from _ending(start_s, shot, max(stamps_s, default=math.inf), bounds, usual_s or nominal_s)
             return
         next_s, lost = following[0], following[1].lost
-        pause_s = next_s - start_s
-        around_s = max(usual_s or 0, after[0] - next_s if after else 0) or pause_s
-        if lost or pause_s > min(max(HOLE_S, HOLE_RATIO * around_s), LONGEST_FRAME_S):
+        pause_s, next_pause_s = next_s - start_s, after[0] - next_s if after else 0
+        briefest_s = min(briefest_s, pause_s, next_pause_s or math.inf)
+        compared_s = briefest_s if pause_s > OUTAGE_S else max(usual_s or 0, next_pause_s) or pause_s
+        if lost or pause_s > min(max(HOLE_S, HOLE_RATIO * compared_s), LONGEST_FRAME_S):
             usual_s = min(usual_s or nominal_s, pause_s / 2, LONGEST_FRAME_S)
             yield Frame(start_s, start_s + usual_s, shot.image, shot.pixel_aspect)
             yield Gap(start_s + usual_s, next_s, DAMAGED if lost else MISSING)
@@ -67,42 +80,47 @@ def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[F
             yield Frame(start_s, next_s, shot.image, shot.pixel_aspect)
 
 
-def _ending(start_s: float, shot: Shot, bounds: Bounds, usual_s: float) -> Iterator[Frame | Gap]:
-    shown_s = shot.duration_s if _SHORTEST_FRAME_S < shot.duration_s <= LONGEST_FRAME_S else usual_s
-    shown_s = min(shown_s, LONGEST_FRAME_S)
+def _ending(start_s: float, shot: Shot, stamp_s: float, bounds: Bounds, usual_s: float) -> Iterator[Frame | Gap]:
+    """The last frame, and a gap for whatever should have followed it."""
+    shown_s = min(shot.duration_s if shot.duration_s > _SHORTEST_FRAME_S else usual_s, LONGEST_FRAME_S)
     end_s = start_s + shown_s
     yield Frame(start_s, end_s, shot.image, shot.pixel_aspect)
-    absent_s = 0.0
-    if bounds.promised_end_s is not None and shot.stamp_s is not None:
-        absent_s = bounds.promised_end_s - shot.stamp_s - shown_s
-    damaged_s = bounds.lost_at_end * usual_s
-    if absent_s > damaged_s + usual_s + _END_SLACK_S:
-        yield Gap(end_s, end_s + absent_s, CUT_SHORT)
-    elif damaged_s:
-        yield Gap(end_s, end_s + max(damaged_s, absent_s), DAMAGED)
+    undecoded_s, absent_s = (
+        0.0 if promised_s is None else promised_s - stamp_s - shown_s
+        for promised_s in (bounds.last_packet_end_s, bounds.stated_end_s)
+    )
+    slack_s = usual_s + _END_SLACK_S
+    if absent_s > max(undecoded_s, 0) + slack_s:
+        yield Gap(end_s, end_s + absent_s, CUT_SHORT if bounds.share_read == 1 else DAMAGED)
+    elif bounds.share_read < 1:
+        yield Gap(end_s, (end_s + max(undecoded_s, 0)) / bounds.share_read, UNREAD)
+    elif bounds.lost_at_end or undecoded_s > slack_s:
+        # Timestamps measure it better than a count of failures does, unless they started again.
+        stamped_s, counted_s = max(undecoded_s, absent_s), max(1, bounds.lost_at_end) * usual_s
+        yield Gap(end_s, end_s + (stamped_s if stamped_s > counted_s / 2 else counted_s), DAMAGED)
 
 
 def _clocked(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[tuple[float, Shot]]:
     """Each shot with a time that is later than the one before, whatever its timestamp does."""
     offset_s: float | None = None
     time_s: float | None = None
-    last_stamp_s = -float("inf")
+    last_stamp_s, behind = -math.inf, 0
     for shot, following, _ in _look_ahead(shots):
         stamp_s = shot.stamp_s
         if time_s is None:
             began_s = bounds.first_s
             time_s = 0.0 if began_s is None or stamp_s is None else max(0.0, stamp_s - began_s)
             offset_s = None if stamp_s is None else time_s - stamp_s
+        elif stamp_s is None or _is_stray(last_stamp_s, stamp_s, following):
+            time_s, shot = time_s + nominal_s * (1 + shot.lost), replace(shot, stamp_s=None)
+        elif offset_s is not None and stamp_s + offset_s > time_s + _INSTANT_S:
+            time_s, behind = stamp_s + offset_s, 0
         else:
-            expected_s = time_s + nominal_s * (1 + shot.lost)
-            if stamp_s is None or _is_stray(last_stamp_s, stamp_s, following):
-                time_s, shot = expected_s, replace(shot, stamp_s=None)
-            elif offset_s is None or stamp_s < last_stamp_s - max(_RESTART_S, 8 * nominal_s):
-                time_s, offset_s = expected_s, expected_s - stamp_s
-            elif stamp_s <= last_stamp_s:
-                time_s = max(expected_s, stamp_s + offset_s)
-            else:
-                time_s = max(time_s + 1e-4, stamp_s + offset_s)
+            # Behind the clock: stamped out of order, and soon to catch up, or else the timestamps started again.
+            advance_s, behind = stamp_s - last_stamp_s, behind + 1
+            time_s += advance_s if _INSTANT_S < advance_s < nominal_s else nominal_s * (1 + shot.lost)
+            if offset_s is None or behind > _OUT_OF_ORDER or -advance_s > max(_RESTART_S, _OUT_OF_ORDER * nominal_s):
+                offset_s, behind = time_s - stamp_s, 0
         if shot.stamp_s is not None:
             last_stamp_s = shot.stamp_s
         yield time_s, shot

@@ -17,6 +17,8 @@ MAX_PIXELS = 8192 * 8192
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,dhav,ifv,ogg,mxf,nut,rm,dv,ivf,yuv4mpegpipe,gif"
 RAW_STREAMS = "h264,hevc,vvc,mjpeg,jpeg_pipe,mpjpeg,m4v,mpegvideo,h263,obu,av1"
 
+STILL_PICTURE = "a still picture, not a video; to read pictures as frames, give their folder"
+
 _LISTS = {
     b"#extm3u": "a playlist",
     b"[playlist]": "a playlist",
@@ -47,7 +49,11 @@ def open_container(path: Path) -> InputContainer:
         return av.open(
             f"file:{path.absolute()}",  # a bare `cam-12:00.ts` would be taken for a protocol
             "r",
-            container_options={"format_whitelist": f"{CONTAINERS},{RAW_STREAMS}", "protocol_whitelist": "file"},
+            container_options={
+                "format_whitelist": f"{CONTAINERS},{RAW_STREAMS}",
+                "protocol_whitelist": "file",
+                "merge_pmt_versions": "1",  # a transport stream's video may move to another number midway
+            },
             options={"max_pixels": str(MAX_PIXELS)},  # opening decodes a frame or two
             metadata_errors="replace",
         )
@@ -61,7 +67,7 @@ def _why_not_video(start: bytes) -> str:
         if text.startswith(mark) or (text.startswith(b"<?xml") and mark in text):
             return f"{kind}, not a video; give the video files themselves"
     if start.startswith((b"\x89PNG", b"\xff\xd8\xff")):
-        return "a still picture, not a video; to read pictures as frames, give their folder"
+        return STILL_PICTURE
     if start[4:8] == b"ftyp":
         return "an MP4 or MOV file whose index is missing or damaged; the recording may not have been closed"
     return "not a video, or in a format that oddframe does not read"

@@ -30,18 +30,20 @@ class Decoder:
         self.lost = 0
         """Frames lost since the last picture that was given out."""
         self._running = self._giving = False
+        self._fresh = False  # restarted, with no picture or error since
         self._held_back = 0
 
     def decode(self, packet: "Packet[Any]", *, after_loss: bool) -> Iterator[tuple[VideoFrame, int]]:
         """Intact pictures, each with the number lost just before it."""
         # Pictures come out late, so those still inside came before the loss. And a codec that has met damage
         # may fail for ever after, unless it starts the next keyframe afresh.
-        if after_loss or packet.is_corrupt or (self.lost and packet.is_keyframe):
+        if after_loss or packet.is_corrupt or (self.lost and packet.is_keyframe and not self._fresh):
             yield from self.drain()
             self.lost += after_loss
         if packet.is_corrupt or (self._strict and not self._running and not packet.is_keyframe):
             self.lost += 1
             return
+        self._fresh |= not self._running
         self._running = True
         yield from self._pictures(packet)
 
@@ -58,11 +60,12 @@ class Decoder:
             if not self.lost and self._giving:
                 # A keyframe that is still waiting to be put in order came before the damage, and mends nothing.
                 self._held_back = self._codec.reorder_depth
-            self.lost += 1
+            self.lost, self._fresh = self.lost + 1, False
             return
         for image in images:
-            recovers = image.key_frame and self._held_back == 0
-            self._held_back = max(0, self._held_back - 1)
+            # With intra refresh no frame is a keyframe, and H.264's decoder itself waits until the picture is whole.
+            recovers = (image.key_frame and self._held_back == 0) or (self._fresh and self._codec.name == "h264")
+            self._held_back, self._fresh = max(0, self._held_back - 1), False
             if image.is_corrupt or (self.lost and not recovers):
                 self.lost += 1
             else:

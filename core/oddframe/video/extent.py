@@ -1,4 +1,4 @@
-"""Where a file's video should begin and end, judged from its packets, its index and its header."""
+"""Where a file's video should begin and end, judged from its packets, its index, its header and its size."""
 
 from typing import Any
 
@@ -8,6 +8,10 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 _SLACK_S = 0.5
+_UNKNOWN_FRAMES = 2**30  # what an AVI header says when it was written to a pipe
+
+# What may follow the last packet of a sound file: an index, with so much for each packet, and a trailer.
+_INDEX_BYTES, _TRAILER_BYTES, _TRAILER_SHARE = 32, 32 * 1024, 0.02
 
 
 class Extent:
@@ -15,14 +19,18 @@ class Extent:
 
     def __init__(self, container: InputContainer, video: VideoStream) -> None:
         self._container, self._video = container, video
+        self._format = container.format.name.partition(",")[0]
+        self._size = max(1, container.size or 0)
+        self._frames = video.frames if video.frames < _UNKNOWN_FRAMES else 0
         self.first_s: float | None = None
+        self.last_end_s: float | None = None
         self.starts_with_keyframe = False
-        self._video_packets = 0
-        self._video_end_s: float | None = None
+        self._packets = self._video_packets = self._furthest_byte = 0
         self._others_end_s = 0.0
 
     def see(self, packet: "Packet[Any]") -> None:
-        stamp = packet.dts if packet.pts is None else packet.pts
+        self._packets += 1
+        self._furthest_byte = max(self._furthest_byte, (packet.pos or self._furthest_byte) + packet.size)
         is_video = packet.stream_index == self._video.index
         if is_video:
             if self._video_packets == 0:
@@ -30,32 +38,46 @@ class Extent:
                 indexed = any(entry.is_keyframe and entry.pos == packet.pos for entry in self._video.index_entries[:1])
                 self.starts_with_keyframe = packet.is_keyframe or indexed
             self._video_packets += 1
+        stamp = packet.dts if packet.pts is None else packet.pts
         if stamp is None or packet.is_discard or packet.time_base is None:  # an edit list discards packets
             return
         tick_s = packet.time_base.numerator / packet.time_base.denominator
-        end_s = (stamp + (packet.duration or 0)) * tick_s
-        if not is_video:
-            self._others_end_s = max(self._others_end_s, end_s)
-            return
-        if self.first_s is None:
-            self.first_s = stamp * tick_s
-        self._video_end_s = end_s
+        if is_video:
+            self.first_s = stamp * tick_s if self.first_s is None else self.first_s
+            self.last_end_s = (stamp + (packet.duration or 0)) * tick_s
+        else:
+            self._others_end_s = max(self._others_end_s, stamp * tick_s)  # one caption may last the whole recording
 
-    def promised_end_s(self) -> float | None:
-        """The end of the last video packet, or a later one if the file says that more should have followed.
+    @property
+    def share_read(self) -> float:
+        return min(1.0, self._furthest_byte / self._size)
+
+    @property
+    def bytes_left(self) -> int:
+        return self._size - self._furthest_byte
+
+    def stopped_early(self) -> bool:
+        """Whether much of the file follows the last packet: FFmpeg takes some kinds of damage for the end."""
+        if self._format == "mov" and self._frames > self._video_packets:  # an edit list leaves the rest out
+            return False
+        index_bytes = _INDEX_BYTES * (self._packets + self._frames)
+        return self.bytes_left > index_bytes + max(_TRAILER_BYTES, _TRAILER_SHARE * self._size)
+
+    def stated_end_s(self) -> float | None:
+        """Where the file says that its video ends, if that is after its last packet.
 
         Headers are often wrong, so only a length that the recorder had to write is believed. A transport stream
         has none: cut short, it is just a shorter recording.
         """
         video, container = self._video, self._container
         tick_s = float(video.time_base or 0)
-        stated_s = None
-        match container.format.name.partition(",")[0]:
+        stated_s = 0.0
+        match self._format:
             case "mov" if self._video_packets < len(video.index_entries):
                 stated_s = ((video.start_time or 0) + (video.duration or 0)) * tick_s
-            case "avi" if video.frames:
-                stated_s = video.frames * tick_s  # FFmpeg scales `duration` down to what is left of the file
+            case "avi":
+                stated_s = self._frames * tick_s  # FFmpeg scales `duration` down to what is left of the file
             case "matroska" | "flv" if container.duration:
                 if self._others_end_s < container.duration / av.time_base - _SLACK_S:  # else the sound runs on
                     stated_s = container.duration / av.time_base
-        return max((end_s for end_s in (stated_s, self._video_end_s) if end_s is not None), default=None)
+        return stated_s if self.last_end_s is not None and stated_s > self.last_end_s else None

@@ -9,7 +9,7 @@ from av.video.stream import VideoStream
 
 from oddframe.errors import VideoError
 from oddframe.video.clock import Bounds, Shot, place
-from oddframe.video.container import RAW_STREAMS, open_container, video_streams
+from oddframe.video.container import RAW_STREAMS, STILL_PICTURE, open_container, video_streams
 from oddframe.video.decoder import Decoder
 from oddframe.video.frames import Frame, Gap
 from oddframe.video.packets import PacketReader
@@ -57,12 +57,14 @@ class VideoFile(Video):
         aspect = Fraction(stream.sample_aspect_ratio or 1)
         packets = PacketReader(container, stream)
         decoder = Decoder(stream, strict=strict)
-        count = 0
-        for image, lost in self._images(packets, decoder, max(1, container.size or 0)):
+        # These containers store only the order of decoding, and FFmpeg's guesses at the rest drift.
+        by_dts = container.format.name in ("avi", "asf") and stream.codec_context.name in ("h264", "hevc")
+        count, interrupted = 0, False
+        for image, lost in self._images(packets, decoder):
             if raw:
                 shot = Shot(image, (count + lost) * nominal_s, nominal_s, lost, aspect)
             else:
-                stamp = image.best_effort_timestamp
+                stamp = image.dts if by_dts else image.best_effort_timestamp
                 shot = Shot(image, None if stamp is None else stamp * tick_s, image.duration * tick_s, lost, aspect)
             if count == 0:
                 first_s = 0.0 if raw else packets.extent.first_s
@@ -72,15 +74,21 @@ class VideoFile(Video):
                     self.notes.append("the recording starts between keyframes; times count from the first keyframe")
                 elif lost or late_s > max(1.0, 4 * nominal_s):
                     bounds.first_s = first_s
-            elif lost and (raw or packets.times_are_counted) and _COUNTED not in self.notes:
-                self.notes.append(_COUNTED)
+            interrupted |= bool(count and lost)
             count += 1 + lost
             yield shot
+        if count == 1 and raw and stream.codec_context.name == "mjpeg" and "mjp" not in self.path.suffix.lower():
+            raise VideoError(STILL_PICTURE)
+        extent = packets.extent
         bounds.lost_at_end = decoder.lost + packets.lost_at_end
-        bounds.promised_end_s = None if raw else packets.extent.promised_end_s()
+        bounds.share_read = extent.share_read if extent.stopped_early() else 1
+        if not raw:
+            bounds.last_packet_end_s, bounds.stated_end_s = extent.last_end_s, extent.stated_end_s()
+        if interrupted and (raw or (container.format.name == "avi" and bounds.stated_end_s)):
+            self.notes.append(_COUNTED)
 
-    def _images(self, packets: PacketReader, decoder: Decoder, size: int) -> Iterator[tuple[VideoFrame, int]]:
+    def _images(self, packets: PacketReader, decoder: Decoder) -> Iterator[tuple[VideoFrame, int]]:
         for packet, after_loss in packets:
-            self.done = max(self.done, (packet.pos or 0) / size)
+            self.done = packets.extent.share_read
             yield from decoder.decode(packet, after_loss=after_loss)
         yield from decoder.drain()

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
@@ -11,7 +12,7 @@ from av import VideoCodecContext, VideoFrame
 
 from oddframe.errors import VideoError
 from oddframe.video.clock import DAMAGED, MISSING
-from oddframe.video.container import MAX_PIXELS
+from oddframe.video.container import MAX_PIXELS, check_file
 from oddframe.video.frames import Frame, Gap
 from oddframe.video.listing import pictures_in
 from oddframe.video.video import Video
@@ -32,10 +33,13 @@ _CODECS = {
 class FrameFolder(Video):
     def __iter__(self) -> Iterator[Frame | Gap]:
         pictures = pictures_in(self.path)
+        places = _numbered(pictures)
+        if strays := [path.name for path in pictures if path not in places]:
+            self.notes.append(f"left out {len(strays)} not numbered like the frames, such as {strays[0]}")
         fps = self._rate_without_timestamps()
         expected, unreadable = 0, 0
-        for count, (place, path) in enumerate(zip(_places(pictures), pictures, strict=True), start=1):
-            self.done = count / len(pictures)
+        for count, (path, place) in enumerate(places.items(), start=1):
+            self.done = count / len(places)
             image = _read_picture(path)
             if image is None:
                 unreadable += 1
@@ -50,24 +54,31 @@ class FrameFolder(Video):
             yield Gap(expected / fps, (place + 1) / fps, DAMAGED)
 
 
-def _places(pictures: list[Path]) -> list[int]:
-    """Each picture's frame number. Names that count up from 0 or 1 show which frames are missing."""
-    numbers = [int(found[-1]) for path in pictures if (found := re.findall(r"[0-9]+", path.stem))]
-    steps = [later - earlier for earlier, later in itertools.pairwise(numbers)]
-    counts_up = len(numbers) == len(pictures) and min(steps, default=1) > 0 and steps.count(1) > len(steps) / 2
-    return [number - numbers[0] for number in numbers] if counts_up and numbers[0] <= 1 else list(range(len(pictures)))
+def _numbered(pictures: list[Path]) -> dict[Path, int]:
+    """Each frame's number. Names that count up from 0 or 1 show which frames are missing, and which are strays."""
+    series: dict[str, dict[Path, int]] = defaultdict(dict)
+    for path in pictures:
+        if found := re.fullmatch(r"(.*?)([0-9]{1,9})([^0-9]*)", path.stem):
+            series[f"{found[1]}/{found[3]}"][path] = int(found[2])
+    longest = max(series.values(), key=len, default={})
+    steps = [later - earlier for earlier, later in itertools.pairwise(longest.values())]
+    if len(longest) > 0.9 * len(pictures) and min(steps, default=0) > 0 and steps.count(1) > len(steps) / 2:
+        first = min(longest.values())
+        if first <= 1:
+            return {path: number - first for path, number in longest.items()}
+    return {path: place for place, path in enumerate(pictures)}
 
 
 def _read_picture(path: Path) -> VideoFrame | None:
     try:
-        data = path.read_bytes()
-        codec = next((codec for mark, codec in _CODECS.items() if data.startswith(mark)), None)
+        start = check_file(path)
+        codec = next((codec for mark, codec in _CODECS.items() if start.startswith(mark)), None)
         if codec is None:
             return None
         decoder = cast(VideoCodecContext, av.CodecContext.create(codec, "r"))
         decoder.thread_count = 1
         decoder.options = {"max_pixels": str(MAX_PIXELS), "err_detect": "explode"}
-        images = [*decoder.decode(av.Packet(data)), *decoder.decode(None)]
-    except (av.FFmpegError, OSError):
+        images = [*decoder.decode(av.Packet(path.read_bytes())), *decoder.decode(None)]
+    except (av.FFmpegError, OSError, VideoError):
         return None
     return images[0] if images else None

@@ -22,7 +22,7 @@ PICTURE_SUFFIXES = frozenset([".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", "
 def find_videos(path: Path) -> list[Path]:
     """The sources at or below `path`, in natural order.
 
-    A folder with pictures and nothing else to watch is one source. So is a file, and a path that is missing or
+    A folder with pictures and no videos is one source. So is a file, and a path that is missing or
     cannot be listed: reading it raises the error, which is then reported like any other source's.
     """
     passed_over: Counter[str] = Counter()
@@ -52,8 +52,10 @@ def _walk(folder: Path, passed_over: Counter[str], seen: set[Path]) -> Iterator[
             sources.append(entry)
         else:
             others[entry.suffix.lower() or "with no suffix"] += 1
-    if not sources and PICTURE_SUFFIXES & others.keys():
-        sources = [folder]
+    # Pictures beside videos are their thumbnails, and so is a lone one above folders of frames.
+    pictures = sum(others[suffix] for suffix in PICTURE_SUFFIXES)
+    if pictures > bool(sources) and not any(source.suffix.lower() in VIDEO_SUFFIXES for source in sources):
+        sources.insert(0, folder)
         others = Counter({suffix: count for suffix, count in others.items() if suffix not in PICTURE_SUFFIXES})
     passed_over += others
     yield from sources
@@ -62,7 +64,7 @@ def _walk(folder: Path, passed_over: Counter[str], seen: set[Path]) -> Iterator[
 def pictures_in(folder: Path) -> list[Path]:
     try:
         entries = _visible(folder)
-        pictures = [entry for entry in entries if entry.suffix.lower() in PICTURE_SUFFIXES and entry.is_file()]
+        pictures = [entry for entry in entries if entry.suffix.lower() in PICTURE_SUFFIXES and not entry.is_dir()]
     except OSError as error:
         raise VideoError(str(error.strerror).lower()) from error
     if not pictures:

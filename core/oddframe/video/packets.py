@@ -1,5 +1,7 @@
 """Reading a file's packets, and noticing the losses that FFmpeg passes over in silence."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +15,9 @@ from oddframe.video.extent import Extent
 _MAX_FAILED_READS = 1000  # in a row: a reader that cannot get past damage fails for ever
 
 # Formats whose readers skip to the next intact block, and the most bytes of framing between two packets.
-_FRAMING_BYTES = {"matroska": 1024, "flv": 1024, "asf": 8192}
-_JUMP_S = 0.25
+_FRAMING_BYTES = {"matroska": 1024, "flv": 1024, "asf": 8192, "mpegts": 8192}
+_JUMP_S, _REORDER_S = 0.25, 5.0
+_FLAG_LEAD = 2  # a transport stream marks a break this many packets before it, at most
 
 _SECTOR = bytes(512)
 _AVI_CHUNK_HEADER = 8
@@ -29,14 +32,28 @@ class PacketReader:
         self._has_start_codes = stream.codec_context.name in ("h264", "hevc")
         self.extent = Extent(container, stream)
         self.lost_at_end = False
-        self.times_are_counted = False
-        """Whether the last packet's time comes from counting packets, so that it is early after a loss."""
         self._next_byte: int | None = None
         self._skipped_bytes = False
         self._furthest_s: float | None = None
-        self._entry = self._shift = 0
+        self._advance_s = math.inf
+        self._entry = self._shift = self._overhead = 0
 
     def __iter__(self) -> Iterator[tuple["Packet[Any]", bool]]:
+        held: list[tuple[Packet[Any], bool]] = []
+        for packet, lost in self._read():
+            if not held and not (packet.is_corrupt and self._format == "mpegts"):
+                yield packet, lost
+                continue
+            held.append((packet, lost))
+            if (len(held) > 1 and packet.is_keyframe) or len(held) > _FLAG_LEAD:
+                if _is_a_join([packet for packet, _ in held]):
+                    for earlier, _ in held[:-1]:
+                        earlier.is_corrupt = False
+                yield from held
+                held = []
+        yield from held
+
+    def _read(self) -> Iterator[tuple["Packet[Any]", bool]]:
         failures = 0
         while failures < _MAX_FAILED_READS:
             try:
@@ -56,22 +73,30 @@ class PacketReader:
                     yield packet, lost
                 return
             except av.FFmpegError:
-                failures, self.lost_at_end = failures + 1, True
+                failures += 1
+                # Multipart JPEG fails on its closing line.
+                self.lost_at_end |= self._format != "mpjpeg" or self.extent.bytes_left > len(_SECTOR)
 
     def _count_bytes(self, packet: "Packet[Any]") -> None:
         if self._format in _FRAMING_BYTES and packet.pos is not None:
             expected = packet.pos if self._next_byte is None else self._next_byte
             self._skipped_bytes |= packet.pos - expected > _FRAMING_BYTES[self._format]
-            self._next_byte = max(expected, packet.pos) + packet.size
+            overhead = packet.size // 16 if self._format == "mpegts" else 0
+            self._next_byte = max(expected - self._overhead, packet.pos) + packet.size + overhead
+            self._overhead = overhead
 
     def _jumped(self, packet: "Packet[Any]") -> bool:
         """Bytes skipped and time skipped, together, are a loss; padding or a variable rate gives only one."""
         skipped, self._skipped_bytes = self._skipped_bytes, False
-        if self._format not in _FRAMING_BYTES or packet.pts is None:
+        stamp = packet.pts if self._format == "matroska" else packet.dts  # which stores no decoding times
+        if self._format not in _FRAMING_BYTES or stamp is None:
             return False
-        before_s, time_s = self._furthest_s, float(packet.pts * packet.time_base)
-        self._furthest_s = max(time_s + float((packet.duration or 0) * packet.time_base), before_s or 0)
-        return skipped and before_s is not None and time_s - before_s > _JUMP_S
+        before_s, time_s = self._furthest_s, float(stamp * packet.time_base)
+        if before_s is not None and before_s - _REORDER_S < time_s <= before_s:
+            return False
+        usual_s, self._furthest_s = self._advance_s, time_s
+        self._advance_s = math.inf if before_s is None else abs(time_s - before_s)
+        return skipped and before_s is not None and time_s - before_s > max(_JUMP_S, 2 * usual_s)
 
     def _realign(self, packet: "Packet[Any]") -> bool:
         """AVI has no timestamps. FFmpeg counts chunks, and falls behind when it skips some; the index does not."""
@@ -80,14 +105,19 @@ class PacketReader:
         entries, chunk, shift = self._stream.index_entries, packet.pos - _AVI_CHUNK_HEADER, self._shift
         while self._entry < len(entries) - 1 and entries[self._entry].pos < chunk:
             self._entry += 1
-        if self._entry < len(entries) and (entry := entries[self._entry]).pos == chunk:
-            self._shift = max(shift, entry.timestamp - packet.dts)
-        # With no index FFmpeg lists chunks as it meets them, so the list ends here.
-        self.times_are_counted = self._entry >= len(entries) - 1
+        if self._entry < len(entries) and entries[self._entry].pos == chunk:
+            self._shift = max(shift, entries[self._entry].timestamp - packet.dts)
         packet.dts += self._shift
         if packet.pts is not None:
             packet.pts += self._shift
         return self._shift > shift
+
+
+def _is_a_join(packets: "list[Packet[Any]]") -> bool:
+    """Where transport streams were joined a counter restarts, as after a loss; but a keyframe follows on time."""
+    stamps = [packet.dts or 0 for packet in packets]
+    advances = [later - earlier for earlier, later in itertools.pairwise(stamps)]
+    return packets[-1].is_keyframe and max(advances) <= 1.5 * (packets[0].duration or 0)
 
 
 def _is_wiped(data: bytes) -> bool:
