@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 WIDTH, HEIGHT, FPS = 320, 240, 15
-CLIPS_OF_EACH_CLASS, CLIP_S = 20, 2
+CLIPS_OF_EACH_CLASS, NORMAL_CLIP_S, FIGHT_CLIP_S = 20, 8, 2
 RECORDING_S, FIGHT_S = 60, (34, 40)
 TOLERANCE_S = 1.5
 
@@ -57,6 +57,7 @@ def write_video(path: Path, pictures: Iterable[Image.Image]) -> None:
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=FPS, options={"preset": "veryfast"})
         stream.width, stream.height = WIDTH, HEIGHT
+        stream.codec_context.thread_count = 1  # the same files on every machine
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_image(picture)))
         container.mux(stream.encode(None))
@@ -76,11 +77,11 @@ def main(folder: Path) -> None:
     clips, recording, model = folder / "clips", folder / "recording.mp4", folder / "model"
     print(f"Drawing {2 * CLIPS_OF_EACH_CLASS} labelled clips and a {RECORDING_S} s recording in {folder}")
     for number in range(CLIPS_OF_EACH_CLASS):
-        write_video(clips / "normal" / f"{number}.mp4", film(CLIP_S, (0, 0), seed=2 * number))
-        write_video(clips / "fight" / f"{number}.mp4", film(CLIP_S, (0, CLIP_S), seed=2 * number + 1))
+        write_video(clips / "normal" / f"{number}.mp4", film(NORMAL_CLIP_S, (0, 0), seed=2 * number))
+        write_video(clips / "fight" / f"{number}.mp4", film(FIGHT_CLIP_S, (0, FIGHT_CLIP_S), seed=2 * number + 1))
     write_video(recording, film(RECORDING_S, FIGHT_S, seed=1000))
 
-    oddframe("train", "bilt-mobilenet", clips, "--out", model, "--overwrite", "--set", "training.epochs=15")
+    oddframe("train", "bilt-mobilenet", clips, "--out", model, "--overwrite")
     oddframe("scan", recording, "--model", model)
     line = oddframe("scan", recording, "--model", model, "--json", capture=True)
     print(line)

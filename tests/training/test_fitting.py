@@ -116,6 +116,12 @@ def test_one_video_under_two_labels_is_pointed_out(my_clips, caplog):
     assert "copy.mp4 (normal) are the same video" in caplog.text
 
 
+def test_a_few_clips_still_give_several_updates_an_epoch(clips):
+    reports = []
+    trained(clips, lambda *report: reports.append(report), **{"training.batch_size": 32, "training.epochs": 1})
+    assert [done for stage, done in reports if stage == "training"] == [0.25, 0.5, 0.75, 1, 1]
+
+
 def test_a_third_partys_loss_and_data_set(clips):
     _, report = trained(f"by-name:{clips}", **{"loss.name": "squared"})
     assert report.validation.auc == 1

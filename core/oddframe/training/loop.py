@@ -27,6 +27,9 @@ from oddframe.training.clips import Clip
 
 log = logging.getLogger(__name__)
 
+# An epoch goes through a few clips several times. With one update an epoch, a head hardly leaves its first weights.
+_BATCHES_FROM_FEW = 4
+
 
 @dataclass
 class Standing:
@@ -60,6 +63,7 @@ def train_head(
     standing = _resume(checkpoint, learner, optimizer)
     # A run of footage counts once for each window that fits in it, and each use takes a random window of it.
     examples = [(clip, run) for clip in train for run in clip.runs for _ in range(max(1, len(run) // steps))]
+    examples *= max(1, _BATCHES_FROM_FEW * config.batch_size // len(examples))
     targets = targets_of([clip for clip, _ in examples], labels)
     truth = targets_of(validation, labels)
 
