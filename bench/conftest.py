@@ -24,7 +24,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 def pytest_addoption(parser):
     parser.addoption("--footage", type=Path, help="a real video, to time scans on beside the generated one")
-    parser.addoption("--ratios", type=Path, help="write the ratios to this JSON file")
+    parser.addoption("--ratios", type=Path, help="update the ratios in this JSON file")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -96,5 +96,6 @@ def pytest_terminal_summary(terminalreporter, config):
         verdict = f"{ratio:.2f}x the time of" if ratio >= 1 else f"{1 / ratio:.2f}x as fast as"
         memory = f", {result['peak_mb']} MB" if "peak_mb" in result else ""
         terminalreporter.line(f"{name}: {verdict} {result['against']} ({result['ours_s']} s{memory})")
-    if config.option.ratios:
-        config.option.ratios.write_text(json.dumps(results, indent=2) + "\n")
+    if path := config.option.ratios:
+        earlier = json.loads(path.read_text()) if path.exists() else {}
+        path.write_text(json.dumps(earlier | results, indent=2) + "\n")
