@@ -11,6 +11,7 @@ from oddframe import core
 KINDS = {
     "h264.mp4": {"bf": 0, "sc_threshold": 0, "muxer": {"movflags": "faststart"}},
     "b-frames.mp4": {"sc_threshold": 0, "muxer": {"movflags": "faststart"}},
+    "fragments.mp4": {"sc_threshold": 0, "muxer": {"movflags": "frag_keyframe+empty_moov"}},
     "h264.mkv": {"sc_threshold": 0},
     "h264.ts": {"sc_threshold": 0},
     "h264.flv": {"sc_threshold": 0},
@@ -95,12 +96,19 @@ def test_a_stray_frame_does_not_hide_an_outage(tmp_path):
     assert sum(gap.end_s - gap.start_s for gap in gaps) == pytest.approx(198.9)
 
 
-def test_what_follows_a_false_end_is_a_gap(tmp_path):
-    path = write_video(tmp_path / "a.mp4", textured(200), fps=25, g=25, muxer={"movflags": "frag_keyframe+empty_moov"})
-    fragment = path.read_bytes().index(b"moof", path.stat().st_size // 3) - 4
-    zero_bytes(path, fragment, fragment + 512)
-    frames, (gap,) = read_all(path)
-    assert (gap.start_s, gap.end_s) == (frames[-1].end_s, pytest.approx(8, abs=1))
+@pytest.mark.parametrize("name", ["fragments.mp4"])
+def test_a_fragment_with_a_broken_header_costs_only_itself(video):
+    fragment = video.read_bytes().rindex(b"moof", 0, position_at(video, 3.5)) - 4
+    zero_bytes(video, fragment, fragment + 512)
+    frames, gaps = read_all(video)
+    assert (len(frames), gaps) == (175, [core.Gap(pytest.approx(3), pytest.approx(4), "damaged data")])
+
+
+@pytest.mark.parametrize("name", ["h264.mp4", "h264.flv"])
+def test_what_follows_a_false_end_is_a_gap(video):
+    video.write_bytes(2 * video.read_bytes())
+    _, (gap,) = read_all(video)
+    assert (gap.start_s, gap.end_s) == pytest.approx((8, 16), abs=0.1)
     assert "could not be read" in gap.reason
 
 

@@ -1,6 +1,8 @@
 """Opening a file with FFmpeg without letting it open anything else, and saying why when it cannot."""
 
 import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import av
@@ -9,6 +11,7 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from oddframe.errors import VideoError
+from oddframe.video.fragments import MendedFile, broken_stretches
 
 MAX_PIXELS = 8192 * 8192
 
@@ -43,22 +46,30 @@ def check_file(path: Path) -> bytes:
     return start
 
 
-def open_container(path: Path) -> InputContainer:
+@contextmanager
+def open_container(path: Path) -> Iterator[tuple[InputContainer, list[range]]]:
+    """The open file, and the stretches of its bytes that are known to be broken and will be skipped."""
     start = check_file(path)
-    try:
-        return av.open(
-            f"file:{path.absolute()}",  # a bare `cam-12:00.ts` would be taken for a protocol
-            "r",
-            container_options={
-                "format_whitelist": f"{CONTAINERS},{RAW_STREAMS}",
-                "protocol_whitelist": "file",
-                "merge_pmt_versions": "1",  # a transport stream's video may move to another number midway
-            },
-            options={"max_pixels": str(MAX_PIXELS)},  # opening decodes a frame or two
-            metadata_errors="replace",
-        )
-    except av.FFmpegError as error:
-        raise VideoError(_why_not_video(start)) from error
+    with ExitStack() as stack:
+        try:
+            broken = broken_stretches(path)
+            container = av.open(
+                # With no `file:`, a name like `cam-12:00.ts` would be taken for a protocol.
+                stack.enter_context(MendedFile(path, broken)) if broken else f"file:{path.absolute()}",
+                "r",
+                container_options={
+                    "format_whitelist": f"{CONTAINERS},{RAW_STREAMS}",
+                    "protocol_whitelist": "file",
+                    "merge_pmt_versions": "1",  # a transport stream's video may move to another number midway
+                },
+                options={"max_pixels": str(MAX_PIXELS)},  # opening decodes a frame or two
+                metadata_errors="replace",
+            )
+        except av.FFmpegError as error:
+            raise VideoError(_why_not_video(start)) from error
+        except OSError as error:
+            raise VideoError(str(error.strerror).lower()) from error
+        yield stack.enter_context(container), broken
 
 
 def _why_not_video(start: bytes) -> str:

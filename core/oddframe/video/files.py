@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from av import VideoFrame
-from av.container import InputContainer
-from av.video.stream import VideoStream
 
 from oddframe.errors import VideoError
 from oddframe.video.clock import Bounds, Shot, place
@@ -31,7 +29,7 @@ class VideoFile(Video):
         raise VideoError("no frame could be decoded: the video is empty, damaged, or above 8192x8192 pixels")
 
     def _read(self, *, strict: bool) -> Iterator[Frame | Gap]:
-        with open_container(self.path) as container:
+        with open_container(self.path) as (container, broken):
             stream, *others = video_streams(container)
             if others:
                 self.notes.append(f"only the largest of {1 + len(others)} video streams was examined")
@@ -40,25 +38,18 @@ class VideoFile(Video):
                 fps = self._rate_without_timestamps(float(stream.codec_context.framerate or 0))
             else:
                 fps = float(stream.guessed_rate or ASSUMED_FPS)
-            bounds = Bounds()
-            yield from place(self._shots(container, stream, bounds, 1 / fps, raw=raw, strict=strict), bounds, 1 / fps)
+            packets, bounds = PacketReader(container, stream, broken), Bounds()
+            yield from place(self._shots(packets, bounds, 1 / fps, raw=raw, strict=strict), bounds, 1 / fps)
 
     def _shots(
-        self,
-        container: InputContainer,
-        stream: VideoStream,
-        bounds: Bounds,
-        nominal_s: float,
-        *,
-        raw: bool,
-        strict: bool,
+        self, packets: PacketReader, bounds: Bounds, nominal_s: float, *, raw: bool, strict: bool
     ) -> Iterator[Shot]:
+        stream = packets.stream
         tick_s = float(stream.time_base or 0)
         aspect = Fraction(stream.sample_aspect_ratio or 1)
-        packets = PacketReader(container, stream)
         decoder = Decoder(stream, strict=strict)
         # These containers store only the order of decoding, and FFmpeg's guesses at the rest drift.
-        by_dts = container.format.name in ("avi", "asf") and stream.codec_context.name in ("h264", "hevc")
+        by_dts = packets.format in ("avi", "asf") and stream.codec_context.name in ("h264", "hevc")
         count, interrupted = 0, False
         for image, lost in self._images(packets, decoder):
             if raw:
@@ -84,7 +75,7 @@ class VideoFile(Video):
         bounds.share_read = extent.share_read if extent.stopped_early() else 1
         if not raw:
             bounds.last_packet_end_s, bounds.stated_end_s = extent.last_end_s, extent.stated_end_s()
-        if interrupted and (raw or (container.format.name == "avi" and bounds.stated_end_s)):
+        if interrupted and (raw or (packets.format == "avi" and bounds.stated_end_s)):
             self.notes.append(_COUNTED)
 
     def _images(self, packets: PacketReader, decoder: Decoder) -> Iterator[tuple[VideoFrame, int]]:

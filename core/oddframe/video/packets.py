@@ -26,9 +26,10 @@ _AVI_CHUNK_HEADER = 8
 class PacketReader:
     """Gives the video stream's packets, each with whether data was lost just before it."""
 
-    def __init__(self, container: InputContainer, stream: VideoStream) -> None:
-        self._container, self._stream = container, stream
-        self._format = container.format.name.partition(",")[0]
+    def __init__(self, container: InputContainer, stream: VideoStream, broken: list[range]) -> None:
+        self._broken_from = [stretch.start for stretch in reversed(broken)]
+        self._container, self.stream = container, stream
+        self.format = container.format.name.partition(",")[0]
         self._has_start_codes = stream.codec_context.name in ("h264", "hevc")
         self.extent = Extent(container, stream)
         self.lost_at_end = False
@@ -41,7 +42,7 @@ class PacketReader:
     def __iter__(self) -> Iterator[tuple["Packet[Any]", bool]]:
         held: list[tuple[Packet[Any], bool]] = []
         for packet, lost in self._read():
-            if not held and not (packet.is_corrupt and self._format == "mpegts"):
+            if not held and not (packet.is_corrupt and self.format == "mpegts"):
                 yield packet, lost
                 continue
             held.append((packet, lost))
@@ -62,10 +63,13 @@ class PacketReader:
                         continue
                     failures = 0
                     self._count_bytes(packet)
-                    if packet.stream_index != self._stream.index:
+                    if packet.stream_index != self.stream.index:
                         self.extent.see(packet)
                         continue
-                    lost = self._realign(packet) if self._format == "avi" else self._jumped(packet)
+                    lost = self._realign(packet) if self.format == "avi" else self._jumped(packet)
+                    while self._broken_from and self._broken_from[-1] < (packet.pos or 0):
+                        self._broken_from.pop()
+                        lost = True
                     if self._has_start_codes and _is_wiped(bytes(packet)):
                         packet.is_corrupt = True
                     self.extent.see(packet)
@@ -75,21 +79,21 @@ class PacketReader:
             except av.FFmpegError:
                 failures += 1
                 # Multipart JPEG fails on its closing line.
-                self.lost_at_end |= self._format != "mpjpeg" or self.extent.bytes_left > len(_SECTOR)
+                self.lost_at_end |= self.format != "mpjpeg" or self.extent.bytes_left > len(_SECTOR)
 
     def _count_bytes(self, packet: "Packet[Any]") -> None:
-        if self._format in _FRAMING_BYTES and packet.pos is not None:
+        if self.format in _FRAMING_BYTES and packet.pos is not None:
             expected = packet.pos if self._next_byte is None else self._next_byte
-            self._skipped_bytes |= packet.pos - expected > _FRAMING_BYTES[self._format]
-            overhead = packet.size // 16 if self._format == "mpegts" else 0
+            self._skipped_bytes |= packet.pos - expected > _FRAMING_BYTES[self.format]
+            overhead = packet.size // 16 if self.format == "mpegts" else 0
             self._next_byte = max(expected - self._overhead, packet.pos) + packet.size + overhead
             self._overhead = overhead
 
     def _jumped(self, packet: "Packet[Any]") -> bool:
         """Bytes skipped and time skipped, together, are a loss; padding or a variable rate gives only one."""
         skipped, self._skipped_bytes = self._skipped_bytes, False
-        stamp = packet.pts if self._format == "matroska" else packet.dts  # which stores no decoding times
-        if self._format not in _FRAMING_BYTES or stamp is None:
+        stamp = packet.pts if self.format == "matroska" else packet.dts  # which stores no decoding times
+        if self.format not in _FRAMING_BYTES or stamp is None:
             return False
         before_s, time_s = self._furthest_s, float(stamp * packet.time_base)
         if before_s is not None and before_s - _REORDER_S < time_s <= before_s:
@@ -102,7 +106,7 @@ class PacketReader:
         """AVI has no timestamps. FFmpeg counts chunks, and falls behind when it skips some; the index does not."""
         if packet.pos is None or packet.dts is None:
             return False
-        entries, chunk, shift = self._stream.index_entries, packet.pos - _AVI_CHUNK_HEADER, self._shift
+        entries, chunk, shift = self.stream.index_entries, packet.pos - _AVI_CHUNK_HEADER, self._shift
         while self._entry < len(entries) - 1 and entries[self._entry].pos < chunk:
             self._entry += 1
         if self._entry < len(entries) and entries[self._entry].pos == chunk:
