@@ -18,6 +18,10 @@ class Part(Config):
 
     name: str
 
+    def as_built(self, config: Config) -> Self:
+        """With the options that its component ended up with: defaults filled in, and pretrained weights pinned."""
+        return type(self)(name=self.name, **config.model_dump(mode="json"))
+
     @property
     def options(self) -> dict[str, Any]:
         return dict(self.model_extra or {})

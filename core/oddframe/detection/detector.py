@@ -87,10 +87,11 @@ class Detector:
         progress: Progress = silent,
     ) -> Timeline:
         """Scan one video or folder of frames. Raises `VideoError` if it cannot be read at all."""
-        self._require_trained()
-        if source and find_videos(Path(source)) not in ([], [Path(source)]):
+        thresholds, names = self._scan_thresholds(threshold), _source_names([source])
+        if names != [os.fspath(source)]:
             raise VideoError(f"{source}: this folder holds videos; `scan_all` gives a timeline for each")
-        (timeline,) = self.scan_all([source], fps=fps, threshold=threshold, progress=progress)
+        check_fps(fps)
+        (timeline,) = self._timelines(names, fps, thresholds, progress)
         if timeline.error:
             raise VideoError(f"{source}: {timeline.error}")
         return timeline
@@ -104,20 +105,16 @@ class Detector:
         progress: Progress = silent,
     ) -> Iterator[Timeline]:
         """Scan files and folders, giving each video's timeline as it finishes; one that fails has its `error` set."""
-        self._require_trained()
+        thresholds = self._scan_thresholds(threshold)
         check_fps(fps)
+        names = _source_names([paths] if isinstance(paths, str | Path) else list(paths))
+        return self._timelines(names, fps, thresholds, progress)
+
+    def _scan_thresholds(self, threshold: float | None) -> dict[str, float]:
+        self._require_trained()
         if threshold is not None and not 0 <= threshold <= 1:
             raise ConfigError(f"the threshold is {threshold:g}; it must be between 0 and 1")
-        thresholds = self.thresholds if threshold is None else dict.fromkeys(self.labels, threshold)
-        paths = [paths] if isinstance(paths, str | Path) else list(paths)
-        if "" in paths:  # an unset variable in a script; as a path it would mean the current folder
-            raise ConfigError("one of the paths is empty")
-        names = [
-            os.fspath(path) if source == Path(path) else str(source)  # a file keeps the spelling it was given in
-            for path in paths
-            for source in find_videos(Path(path)) or [Path(path)]
-        ]
-        return self._timelines(names, fps, thresholds, progress)
+        return self.thresholds if threshold is None else dict.fromkeys(self.labels, threshold)
 
     def _timelines(
         self, names: list[str], fps: float | None, thresholds: Mapping[str, float], progress: Progress
@@ -190,6 +187,16 @@ class Detector:
                 f"`oddframe train {self.name} DATA --out DIR`, or with `detector.fit(DATA)` in Python."
             )
         return self._manifest
+
+
+def _source_names(paths: list[str | Path]) -> list[str]:
+    if "" in paths:  # an unset variable in a script; as a path it would mean the current folder
+        raise ConfigError("one of the paths is empty")
+    return [
+        os.fspath(path) if source == Path(path) else str(source)  # a file keeps the spelling it was given in
+        for path in paths
+        for source in find_videos(Path(path)) or [Path(path)]
+    ]
 
 
 def _under(prefix: str, weights: Weights) -> Weights:

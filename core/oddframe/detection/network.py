@@ -50,10 +50,10 @@ class FrozenExtractor:
 
     @cached_property
     def part(self) -> Part:
-        """Its name and options as a bundle records them: defaults filled in, and pretrained weights pinned."""
+        """Its name and options as a bundle records them."""
         if self._stored is not None:
             return self._recipe.extractor
-        return Part(name=self._recipe.extractor.name, **self.module.config.model_dump(mode="json"))
+        return self._recipe.extractor.as_built(self.module.config)
 
     @cached_property
     def weights(self) -> Weights:

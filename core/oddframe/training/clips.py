@@ -97,15 +97,18 @@ def load_clips(
 class _Stretch:
     start_s: float
     end_s: float
-    label: str
     record: Record
     implied: bool = False
+
+    @property
+    def label(self) -> str:
+        return NORMAL if self.implied else self.record.label
 
 
 def _stretches(records: list[Record]) -> list[_Stretch]:
     """One source's labelled stretches in order, with the normal ones that its incidents imply."""
     listed = [
-        _Stretch(start_s, end_s, record.label, record)
+        _Stretch(start_s, end_s, record)
         for record in records
         for start_s, end_s in record.intervals_s or [(0.0, math.inf)]
     ]
@@ -122,12 +125,12 @@ def _stretches(records: list[Record]) -> list[_Stretch]:
         ]:
             if one != other:
                 raise DataError(f"{last.record.source} has two {what} at {stretch.start_s:g} s: {one} and {other}")
-        stretches.append(_Stretch(last.start_s, max(last.end_s, stretch.end_s), last.label, last.record))
+        stretches.append(_Stretch(last.start_s, max(last.end_s, stretch.end_s), last.record))
     if any(stretch.label == NORMAL for stretch in stretches):
         return stretches
     edges_s = [0.0, *(edge_s for stretch in stretches for edge_s in (stretch.start_s, stretch.end_s)), math.inf]
     between = zip(edges_s[::2], edges_s[1::2], strict=True)
-    stretches += [_Stretch(*span, NORMAL, records[0], implied=True) for span in between if span[0] < span[1]]
+    stretches += [_Stretch(*span, records[0], implied=True) for span in between if span[0] < span[1]]
     return sorted(stretches, key=lambda stretch: stretch.start_s)
 
 

@@ -15,7 +15,7 @@ from oddframe.interfaces.features import Features
 from oddframe.runtime.cache import cache_folder, cache_key, replacing
 from oddframe.runtime.fingerprints import code_digest
 from oddframe.runtime.pipeline import Encoder, Ended, Item, encode_sources, random_steps
-from oddframe.video.container import check_file
+from oddframe.video.container import as_video_error, check_file
 from oddframe.video.frames import Gap
 from oddframe.video.listing import pictures_in
 from oddframe_registry.checksums import file_sha256
@@ -23,13 +23,11 @@ from oddframe_registry.checksums import file_sha256
 
 def content_digest(source: Path) -> str:
     """The same for a copy under another name. Frames' names count, since they give the order and the times."""
-    try:
+    with as_video_error():
         if not source.is_dir():
             check_file(source)
             return file_sha256(source)
         frames = [(picture.name, picture.is_file() and file_sha256(picture)) for picture in pictures_in(source)]
-    except OSError as error:
-        raise VideoError(str(error.strerror).lower()) from error
     return hashlib.sha256(json.dumps(frames).encode()).hexdigest()
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from oddframe import __version__
 from oddframe.detection.modules import build_head, build_loss, weights_of
@@ -56,11 +56,12 @@ def fit(
     labels = incident_labels(records)
     loss = build_loss(recipe)
     head = build_head(recipe, extractor.features, labels, None)
-    resolved: dict[str, Any] = recipe.model_dump(mode="json") | {
-        "extractor": extractor.part.model_dump(mode="json"),
-        "head": {"name": recipe.head.name, **head.config.model_dump(mode="json")},
-        "loss": {"name": recipe.loss.name, **loss.config.model_dump(mode="json")},
+    parts = {
+        "extractor": extractor.part,
+        "head": recipe.head.as_built(head.config),
+        "loss": recipe.loss.as_built(loss.config),
     }
+    resolved = recipe.model_copy(update=parts).model_dump(mode="json")
 
     clips, failed = load_clips(records, extractor, fps=fps, progress=progress)
     if absent := sorted({NORMAL, *labels} - {clip.label for clip in clips}):

@@ -13,7 +13,8 @@ from av.video.stream import VideoStream
 from oddframe.errors import VideoError
 from oddframe.video.fragments import MendedFile, broken_stretches
 
-MAX_PIXELS = 8192 * 8192
+_MAX_SIDE = 8192
+MAX_PIXELS, SIZE_LIMIT = _MAX_SIDE**2, f"{_MAX_SIDE}x{_MAX_SIDE} pixels"
 
 # Formats that hold their own data. Playlists and concat scripts name other files or URLs, which FFmpeg would
 # open whatever the file is called; `protocol_whitelist` alone does not stop it.
@@ -32,15 +33,22 @@ _LISTS = {
 }
 
 
+@contextmanager
+def as_video_error() -> Iterator[None]:
+    """Turn the file system's refusal to give up a source into that source's error."""
+    try:
+        yield
+    except OSError as error:
+        raise VideoError(str(error.strerror).lower()) from error
+
+
 def check_file(path: Path) -> bytes:
     """The first bytes of `path`. Raises unless it is a readable file with something in it: a pipe would block."""
-    try:
+    with as_video_error():
         if not stat.S_ISREG(path.stat().st_mode):
             raise VideoError("not a regular file")
         with path.open("rb") as file:
             start = file.read(512)
-    except OSError as error:
-        raise VideoError(str(error.strerror).lower()) from error
     if not start:
         raise VideoError("the file is empty")
     return start
@@ -50,12 +58,13 @@ def check_file(path: Path) -> bytes:
 def open_container(path: Path) -> Iterator[tuple[InputContainer, list[range]]]:
     """The open file, and the stretches of its bytes that are known to be broken and will be skipped."""
     start = check_file(path)
-    with ExitStack() as stack:
+    with as_video_error(), ExitStack() as stack:
+        broken = broken_stretches(path)
+        # With no `file:`, a name like `cam-12:00.ts` would be taken for a protocol.
+        file = stack.enter_context(MendedFile(path, broken)) if broken else f"file:{path.absolute()}"
         try:
-            broken = broken_stretches(path)
             container = av.open(
-                # With no `file:`, a name like `cam-12:00.ts` would be taken for a protocol.
-                stack.enter_context(MendedFile(path, broken)) if broken else f"file:{path.absolute()}",
+                file,
                 "r",
                 container_options={
                     "format_whitelist": f"{CONTAINERS},{RAW_STREAMS}",
@@ -67,8 +76,6 @@ def open_container(path: Path) -> Iterator[tuple[InputContainer, list[range]]]:
             )
         except av.FFmpegError as error:
             raise VideoError(_why_not_video(start)) from error
-        except OSError as error:
-            raise VideoError(str(error.strerror).lower()) from error
         yield stack.enter_context(container), broken
 
 
@@ -84,6 +91,11 @@ def _why_not_video(start: bytes) -> str:
     return "not a video, or in a format that oddframe does not read"
 
 
+def format_of(container: InputContainer) -> str:
+    """The first of FFmpeg's names for it: `mov` for MP4, `matroska` for WebM."""
+    return container.format.name.partition(",")[0]
+
+
 def video_streams(container: InputContainer) -> list[VideoStream]:
     """The streams of moving pictures, largest first."""
     streams = [stream for stream in container.streams.video if Disposition.attached_pic not in stream.disposition]
@@ -95,5 +107,5 @@ def video_streams(container: InputContainer) -> list[VideoStream]:
     readable.sort(key=lambda stream: -stream.width * stream.height)
     largest = readable[0]
     if largest.width * largest.height > MAX_PIXELS:
-        raise VideoError(f"the picture is {largest.width}x{largest.height}; the limit is 8192x8192 pixels in all")
+        raise VideoError(f"the picture is {largest.width}x{largest.height}; the limit is {SIZE_LIMIT} in all")
     return readable + [stream for stream in streams if stream.codec_context is None]

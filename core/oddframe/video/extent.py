@@ -7,10 +7,12 @@ from av import Packet
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from oddframe.video.container import format_of
+
 _SLACK_S = 0.5
 _UNKNOWN_FRAMES = 2**30  # what an AVI header says when it was written to a pipe
 
-# What may follow the last packet of a sound file: an index, with so much for each packet, and a trailer.
+# What may follow the last packet of an intact file: an index, with so much for each packet, and a trailer.
 _INDEX_BYTES, _TRAILER_BYTES, _TRAILER_SHARE = 32, 32 * 1024, 0.02
 
 
@@ -19,7 +21,7 @@ class Extent:
 
     def __init__(self, container: InputContainer, video: VideoStream) -> None:
         self._container, self._video = container, video
-        self._format = container.format.name.partition(",")[0]
+        self._format = format_of(container)
         self._size = max(1, container.size or 0)
         self._frames = video.frames if video.frames < _UNKNOWN_FRAMES else 0
         self.first_s: float | None = None

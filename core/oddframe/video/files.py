@@ -7,7 +7,7 @@ from av import VideoFrame
 
 from oddframe.errors import VideoError
 from oddframe.video.clock import Bounds, Shot, place
-from oddframe.video.container import RAW_STREAMS, STILL_PICTURE, open_container, video_streams
+from oddframe.video.container import RAW_STREAMS, SIZE_LIMIT, STILL_PICTURE, open_container, video_streams
 from oddframe.video.decoder import Decoder
 from oddframe.video.frames import Frame, Gap
 from oddframe.video.packets import PacketReader
@@ -26,7 +26,7 @@ class VideoFile(Video):
                 yield first
                 yield from items
                 return
-        raise VideoError("no frame could be decoded: the video is empty, damaged, or above 8192x8192 pixels")
+        raise VideoError(f"no frame could be decoded: the video is empty, damaged, or above {SIZE_LIMIT}")
 
     def _read(self, *, strict: bool) -> Iterator[Frame | Gap]:
         with open_container(self.path) as (container, broken):

@@ -12,7 +12,7 @@ from av import VideoCodecContext, VideoFrame
 
 from oddframe.errors import VideoError
 from oddframe.video.clock import DAMAGED, MISSING
-from oddframe.video.container import MAX_PIXELS, check_file
+from oddframe.video.container import MAX_PIXELS, SIZE_LIMIT, check_file
 from oddframe.video.frames import Frame, Gap
 from oddframe.video.listing import pictures_in
 from oddframe.video.video import Video
@@ -49,7 +49,7 @@ class FrameFolder(Video):
             expected, unreadable = place + 1, 0
             yield Frame(place / fps, expected / fps, image)
         if expected == 0:
-            raise VideoError("no picture in the folder could be read: they are damaged, or above 8192x8192 pixels")
+            raise VideoError(f"no picture in the folder could be read: they are damaged, or above {SIZE_LIMIT}")
         if unreadable:
             yield Gap(expected / fps, (place + 1) / fps, DAMAGED)
 

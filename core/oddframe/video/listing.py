@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from oddframe.errors import VideoError
+from oddframe.video.container import as_video_error
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +63,9 @@ def _walk(folder: Path, passed_over: Counter[str], seen: set[Path]) -> Iterator[
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    try:
+    with as_video_error():
         entries = _visible(folder)
         pictures = [entry for entry in entries if entry.suffix.lower() in PICTURE_SUFFIXES and not entry.is_dir()]
-    except OSError as error:
-        raise VideoError(str(error.strerror).lower()) from error
     if not pictures:
         raise VideoError("the folder holds no file named like a video, and no frames")
     return pictures

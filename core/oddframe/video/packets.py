@@ -1,7 +1,6 @@
-"""Reading a file's packets, and noticing the losses that FFmpeg passes over in silence."""
+"""Reading a file's packets, and marking those that are damaged or follow a loss."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,17 +9,15 @@ from av import Packet
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from oddframe.video.container import format_of
 from oddframe.video.extent import Extent
+from oddframe.video.losses import FRAMING_BYTES, AviAligner, SkipWatcher
 
 _MAX_FAILED_READS = 1000  # in a row: a reader that cannot get past damage fails for ever
 
-# Formats whose readers skip to the next intact block, and the most bytes of framing between two packets.
-_FRAMING_BYTES = {"matroska": 1024, "flv": 1024, "asf": 8192, "mpegts": 8192}
-_JUMP_S, _REORDER_S = 0.25, 5.0
 _FLAG_LEAD = 2  # a transport stream marks a break this many packets before it, at most
 
 _SECTOR = bytes(512)
-_AVI_CHUNK_HEADER = 8
 
 
 class PacketReader:
@@ -29,15 +26,12 @@ class PacketReader:
     def __init__(self, container: InputContainer, stream: VideoStream, broken: list[range]) -> None:
         self._broken_from = [stretch.start for stretch in reversed(broken)]
         self._container, self.stream = container, stream
-        self.format = container.format.name.partition(",")[0]
+        self.format = format_of(container)
         self._has_start_codes = stream.codec_context.name in ("h264", "hevc")
         self.extent = Extent(container, stream)
         self.lost_at_end = False
-        self._next_byte: int | None = None
-        self._skipped_bytes = False
-        self._furthest_s: float | None = None
-        self._advance_s = math.inf
-        self._entry = self._shift = self._overhead = 0
+        self._skips = SkipWatcher(self.format) if self.format in FRAMING_BYTES else None
+        self._avi = AviAligner(stream) if self.format == "avi" else None
 
     def __iter__(self) -> Iterator[tuple["Packet[Any]", bool]]:
         held: list[tuple[Packet[Any], bool]] = []
@@ -62,14 +56,12 @@ class PacketReader:
                     if not packet.size:  # the decoder would take it for the end
                         continue
                     failures = 0
-                    self._count_bytes(packet)
+                    if self._skips:
+                        self._skips.count_bytes(packet)
                     if packet.stream_index != self.stream.index:
                         self.extent.see(packet)
                         continue
-                    lost = self._realign(packet) if self.format == "avi" else self._jumped(packet)
-                    while self._broken_from and self._broken_from[-1] < (packet.pos or 0):
-                        self._broken_from.pop()
-                        lost = True
+                    lost = self._follows_loss(packet)
                     if self._has_start_codes and _is_wiped(bytes(packet)):
                         packet.is_corrupt = True
                     self.extent.see(packet)
@@ -81,40 +73,14 @@ class PacketReader:
                 # Multipart JPEG fails on its closing line.
                 self.lost_at_end |= self.format != "mpjpeg" or self.extent.bytes_left > len(_SECTOR)
 
-    def _count_bytes(self, packet: "Packet[Any]") -> None:
-        if self.format in _FRAMING_BYTES and packet.pos is not None:
-            expected = packet.pos if self._next_byte is None else self._next_byte
-            self._skipped_bytes |= packet.pos - expected > _FRAMING_BYTES[self.format]
-            overhead = packet.size // 16 if self.format == "mpegts" else 0
-            self._next_byte = max(expected - self._overhead, packet.pos) + packet.size + overhead
-            self._overhead = overhead
-
-    def _jumped(self, packet: "Packet[Any]") -> bool:
-        """Bytes skipped and time skipped, together, are a loss; padding or a variable rate gives only one."""
-        skipped, self._skipped_bytes = self._skipped_bytes, False
-        stamp = packet.pts if self.format == "matroska" else packet.dts  # which stores no decoding times
-        if self.format not in _FRAMING_BYTES or stamp is None:
-            return False
-        before_s, time_s = self._furthest_s, float(stamp * packet.time_base)
-        if before_s is not None and before_s - _REORDER_S < time_s <= before_s:
-            return False
-        usual_s, self._furthest_s = self._advance_s, time_s
-        self._advance_s = math.inf if before_s is None else abs(time_s - before_s)
-        return skipped and before_s is not None and time_s - before_s > max(_JUMP_S, 2 * usual_s)
-
-    def _realign(self, packet: "Packet[Any]") -> bool:
-        """AVI has no timestamps. FFmpeg counts chunks, and falls behind when it skips some; the index does not."""
-        if packet.pos is None or packet.dts is None:
-            return False
-        entries, chunk, shift = self.stream.index_entries, packet.pos - _AVI_CHUNK_HEADER, self._shift
-        while self._entry < len(entries) - 1 and entries[self._entry].pos < chunk:
-            self._entry += 1
-        if self._entry < len(entries) and entries[self._entry].pos == chunk:
-            self._shift = max(shift, entries[self._entry].timestamp - packet.dts)
-        packet.dts += self._shift
-        if packet.pts is not None:
-            packet.pts += self._shift
-        return self._shift > shift
+    def _follows_loss(self, packet: "Packet[Any]") -> bool:
+        if self._avi:
+            return self._avi.realign(packet)
+        lost = self._skips is not None and self._skips.lost_before(packet)
+        while self._broken_from and self._broken_from[-1] < (packet.pos or 0):
+            self._broken_from.pop()
+            lost = True
+        return lost
 
 
 def _is_a_join(packets: "list[Packet[Any]]") -> bool:
