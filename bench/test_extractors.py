@@ -8,7 +8,7 @@ import timm
 import torch
 
 from oddframe import core
-from oddframe.runtime.pipeline import random_steps
+from oddframe.runtime.encoding import random_steps
 
 
 def encode(encoder, steps):

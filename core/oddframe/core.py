@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from oddframe.detection.calibrating import Calibration as Calibration
+    from oddframe.detection.delivering import open_sink as open_sink
     from oddframe.detection.detector import Detector as Detector
     from oddframe.detection.events import Event as Event
     from oddframe.detection.loading import load as load
     from oddframe.detection.timeline import Timeline as Timeline
+    from oddframe.detection.windows import Scores as Scores
     from oddframe.discovery.hooks import ComponentSpec as ComponentSpec
     from oddframe.discovery.hooks import ModelSpec as ModelSpec
     from oddframe.discovery.hooks import StatusSpec as StatusSpec
@@ -55,11 +57,18 @@ if TYPE_CHECKING:
     from oddframe.interfaces.loss import BagLoss as BagLoss
     from oddframe.interfaces.loss import Bags as Bags
     from oddframe.interfaces.loss import Loss as Loss
+    from oddframe.interfaces.recording import Cut as Cut
+    from oddframe.interfaces.recording import Recording as Recording
+    from oddframe.interfaces.sink import Notice as Notice
+    from oddframe.interfaces.sink import Sink as Sink
+    from oddframe.interfaces.sink import Source as Source
     from oddframe.recipe import Recipe as Recipe
+    from oddframe.runtime.cache import replacing as replacing
     from oddframe.suggestions import did_you_mean as did_you_mean
     from oddframe.training.fitting import TrainingReport as TrainingReport
     from oddframe.video.frames import Frame as Frame
     from oddframe.video.frames import Gap as Gap
+    from oddframe.video.frames import Skipped as Skipped
     from oddframe.video.listing import find_videos as find_videos
     from oddframe.video.reading import frame_times as frame_times
     from oddframe.video.reading import read_video as read_video
@@ -67,10 +76,12 @@ if TYPE_CHECKING:
 else:
     _NAMES = {
         "oddframe.detection.calibrating": "Calibration",
+        "oddframe.detection.delivering": "open_sink",
         "oddframe.detection.detector": "Detector",
         "oddframe.detection.events": "Event",
         "oddframe.detection.loading": "load",
         "oddframe.detection.timeline": "Timeline",
+        "oddframe.detection.windows": "Scores",
         "oddframe.discovery.hooks": "ComponentSpec ModelSpec StatusSpec hookimpl",
         "oddframe.errors": "BundleError ConfigError DataError DownloadError NotTrainedError OddframeError "
         "PluginError VideoError",
@@ -86,10 +97,13 @@ else:
         "oddframe.interfaces.labels": "Labels",
         "oddframe.interfaces.layers": "Standardise both_ways recurrent_layer take_steps",
         "oddframe.interfaces.loss": "BagLoss Bags Loss",
+        "oddframe.interfaces.recording": "Cut Recording",
+        "oddframe.interfaces.sink": "Notice Sink Source",
         "oddframe.recipe": "Recipe",
+        "oddframe.runtime.cache": "replacing",
         "oddframe.suggestions": "did_you_mean",
         "oddframe.training.fitting": "TrainingReport",
-        "oddframe.video.frames": "Frame Gap",
+        "oddframe.video.frames": "Frame Gap Skipped",
         "oddframe.video.listing": "find_videos",
         "oddframe.video.reading": "frame_times read_video",
         "oddframe_registry.pretrained": "Pretrained",

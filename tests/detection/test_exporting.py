@@ -13,6 +13,7 @@ from oddframe.detection import exporting
 from oddframe.recipe import WindowConfig
 from oddframe.runtime.graphs import onnxruntime
 from oddframe.runtime.pipeline import _steps
+from oddframe.video.reading import Reading
 from oddframe.video.steps import Step
 from street import street
 
@@ -21,7 +22,9 @@ def exported_scores(path, video):
     """With nothing from the model but the file."""
     session = onnxruntime.InferenceSession(path)
     sampling = core.Sampling(**json.loads(session.get_modelmeta().custom_metadata_map["sampling"]))
-    steps = np.array([step.pictures for step in _steps(core.read_video(video), sampling) if isinstance(step, Step)])
+    steps = np.array(
+        [step.pictures for step in _steps(core.read_video(video), sampling, Reading()) if isinstance(step, Step)]
+    )
     return session.run(["scores"], {"steps": steps})[0]
 
 

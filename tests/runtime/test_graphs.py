@@ -4,8 +4,8 @@ import torch
 
 from oddframe import core
 from oddframe.runtime import fingerprints, hardware
+from oddframe.runtime.encoding import random_steps
 from oddframe.runtime.graphs import Graph
-from oddframe.runtime.pipeline import random_steps
 
 SCAN = """
 import os, sys
@@ -21,7 +21,7 @@ def test_a_scan_with_cached_graphs_imports_no_torch(empty_cache, python, toy_mod
 
 
 def test_mobilenets_graphs_agree_with_its_modules(mobilenet):
-    encoder, scorer = mobilenet._extractor.encoder, mobilenet._head.scorer()
+    encoder, scorer = mobilenet._extractor.encoder, mobilenet._head.scorer().scorer
     assert isinstance(encoder.run, Graph)
     assert isinstance(scorer, Graph)
     steps, mask = random_steps(encoder.sampling, 10), np.arange(10) < np.array([[10], [7], [1]])

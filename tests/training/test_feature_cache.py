@@ -4,16 +4,14 @@ from toy_plugin.parts import Colour
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.runtime import pipeline
+from oddframe.video.reading import Reading
 
 
 @pytest.fixture
 def decoded(empty_cache, monkeypatch):
     """Runs a short training, and gives the names of the videos that it had to decode."""
-    opened = []
-    monkeypatch.setattr(
-        pipeline, "read_video", lambda source, fps: opened.append(source.name) or core.read_video(source, fps=fps)
-    )
+    opened, really_open = [], Reading.open
+    monkeypatch.setattr(Reading, "open", lambda reading, path: opened.append(path.name) or really_open(reading, path))
 
     def train(data, **settings):
         opened.clear()

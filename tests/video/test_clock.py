@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from oddframe import core
 from oddframe.video.clock import LONGEST_FRAME_S, Bounds, Shot, place
 
+PICTURE = object()
+
 
 def starts(stamps_s):
-    items = list(place([Shot(None, stamp_s) for stamp_s in stamps_s], Bounds(), 0.1))
+    items = list(place([Shot(PICTURE, stamp_s) for stamp_s in stamps_s], Bounds(), 0.1))
     assert all(isinstance(item, core.Frame) for item in items)
     return [item.start_s for item in items]
 

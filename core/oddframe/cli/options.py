@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import re
 import tomllib
 from typing import Annotated, Any
 
@@ -17,11 +18,27 @@ Fps = Annotated[
     float | None, typer.Option(help="Frame rate of sources with no timestamps: raw streams and folders of frames.")
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="L,T,R,B", help="Do not look at this region; shares of the picture, 0 to 1.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in DIR.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in head.dropout=0.3.")
 ]
+
+
+def parse_regions(regions: list[str] | None) -> list[tuple[float, ...]]:
+    parsed = []
+    for region in regions or []:
+        try:
+            words = re.split(r"[\s,;]+", re.sub(r"\s+%", "%", region).strip("[]() "))
+            parsed.append(tuple(float(word.removesuffix("%")) / (100 if "%" in word else 1) for word in words))
+        except ValueError:
+            raise ConfigError(
+                f'--ignore takes left, top, right and bottom, as in 0,0,0.4,0.1, not "{region}"'
+            ) from None
+    return parsed
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddframe.cli import options
+from oddframe.cli import options, sinks
 from oddframe.cli.terminal import say, showing_progress
 from oddframe.cli.text import clock, counted, printable
 from oddframe.errors import ConfigError
 
 if TYPE_CHECKING:
     from oddframe.detection.detector import Detector
-    from oddframe.detection.events import Box
     from oddframe.detection.timeline import Timeline
+    from oddframe.video.regions import Box
 
 
 def scan(
@@ -28,6 +28,18 @@ def scan(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each video.")] = False,
     threshold: Annotated[float | None, typer.Option(help="From 0 to 1, in place of the model's own.")] = None,
+    ignore: options.Ignore = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Decode only round the keyframes that differ.")] = False,
+    reuse: Annotated[bool, typer.Option(help="Reuse features while the picture does not change.")] = True,
+    report: Annotated[str | None, typer.Option(metavar="DIR", help="Write a page to review the events in.")] = None,
+    clips: sinks.Clips = None,
+    csv: sinks.Csv = None,
+    scores: sinks.Scores = None,
+    webhook: sinks.Webhook = None,
+    mqtt: sinks.Mqtt = None,
+    sink: sinks.Others = None,
+    settings: sinks.Settings = None,
+    overwrite: sinks.Overwrite = False,
     fps: options.Fps = None,
     device: options.Device = "auto",
 ) -> None:
@@ -37,8 +49,21 @@ def scan(
     label_width = max(map(len, [*detector.labels, "no events"]))
     videos = events = gaps = failed = 0
     footage_s = 0.0
-    with showing_progress() as progress:
-        for timeline in detector.scan_all(paths, fps=fps, threshold=threshold, progress=progress):
+    destinations = {"clips": clips, "csv": csv, "scores": scores, "report": report, "webhook": webhook, "mqtt": mqtt}
+    with (
+        sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened,
+        showing_progress() as progress,
+    ):
+        for timeline in detector.scan_all(
+            paths,
+            fps=fps,
+            threshold=threshold,
+            ignore=options.parse_regions(ignore),
+            quick=quick,
+            reuse=reuse,
+            sinks=opened,
+            progress=progress,
+        ):
             for note in timeline.notes:
                 say(f"note: {printable(timeline.source)}: {note}")
             if timeline.error:

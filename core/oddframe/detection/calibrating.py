@@ -8,8 +8,7 @@ import numpy as np
 from scipy.stats import gamma
 
 from oddframe.detection.events import EventTracker
-from oddframe.detection.timeline import Timeline, breaks_in
-from oddframe.detection.windows import Scores
+from oddframe.detection.timeline import Timeline
 from oddframe.errors import DataError
 from oddframe.interfaces.labels import Labels
 from oddframe.recipe import EventConfig
@@ -52,7 +51,7 @@ def calibrate(
     failed = {timeline.source: timeline.error for timeline in timelines if timeline.error}
     # A video that is given twice, or copied, shows nothing new.
     distinct = {timeline.scores.tobytes(): timeline for timeline in timelines if not timeline.error}
-    runs = [run for timeline in distinct.values() for run in _runs(timeline)]
+    runs = [run for timeline in distinct.values() for run in timeline.runs()]
     if not runs:
         raise DataError(
             "none of the normal footage could be read: " + "; ".join(map(": ".join, list(failed.items())[:3]))
@@ -103,13 +102,6 @@ def _lowest(candidates: list[float], quiet: Callable[[float], bool]) -> float | 
         if good - stride >= 0 and quiet(candidates[good - stride]):
             good -= stride
     return candidates[good]
-
-
-def _runs(timeline: Timeline) -> list[Scores]:
-    """Its steps, divided at each gap."""
-    values, (starts_s, ends_s) = np.stack(list(timeline.label_scores.values()), axis=1), timeline.times_s.T
-    breaks = breaks_in(timeline.times_s)
-    return [Scores(*run) for run in zip(*(np.split(each, breaks) for each in (values, starts_s, ends_s)), strict=True)]
 
 
 def _span(seconds: float) -> str:

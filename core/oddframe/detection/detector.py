@@ -5,13 +5,14 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
-from oddframe.detection.network import FrozenExtractor, Head
+from oddframe.detection.head import Head
+from oddframe.detection.network import FrozenExtractor
+from oddframe.detection.scanner import Scanner
+from oddframe.detection.scanning import ScanOptions, scan_files
 from oddframe.detection.timeline import Timeline
-from oddframe.detection.tracker import SourceTracker
 from oddframe.detection.untrained import what_it_needs
 from oddframe.errors import ConfigError, NotTrainedError, VideoError
 from oddframe.interfaces.dataset import NORMAL, Record
@@ -19,8 +20,6 @@ from oddframe.interfaces.labels import Labels
 from oddframe.progress import Progress, silent
 from oddframe.recipe import Recipe
 from oddframe.runtime.hardware import choose_device
-from oddframe.runtime.pipeline import Ended
-from oddframe.video.video import check_fps
 from oddframe_registry.bundle import Bundle, Weights, check_destination, write_bundle
 from oddframe_registry.hub import push_bundle
 from oddframe_registry.manifest import Manifest, checked_manifest
@@ -35,6 +34,8 @@ if TYPE_CHECKING:
     from oddframe.training.fitting import TrainingReport
 
 log = logging.getLogger(__name__)
+
+Paths = str | Path | Iterable[str | Path]
 
 _UNTRAINED_LABELS = ("incident",)
 
@@ -102,55 +103,23 @@ class Detector:
         """The figures measured when it was trained, by how they were measured."""
         return self._manifest.metrics if self._manifest else {}
 
-    def scan(
-        self,
-        source: str | Path,
-        *,
-        fps: float | None = None,
-        threshold: float | None = None,
-        progress: Progress = silent,
-    ) -> Timeline:
+    def scan(self, source: str | Path, **options: Unpack[ScanOptions]) -> Timeline:
         """Scan one video or folder of frames. Raises `VideoError` if it cannot be read at all."""
-        thresholds, names = self._scan_thresholds(threshold), self._source_names([source])
+        scanner, names = self._scanner(), self._source_names([source])
         if names != [os.fspath(source)]:
             raise VideoError(f"{source}: this folder holds videos; `scan_all` gives a timeline for each")
-        check_fps(fps)
-        (timeline,) = self._timelines(names, fps, thresholds, progress)
+        (timeline,) = scan_files(scanner, names, **options)
         if timeline.error:
             raise VideoError(f"{source}: {timeline.error}")
         return timeline
 
-    def scan_all(
-        self,
-        paths: str | Path | Iterable[str | Path],
-        *,
-        fps: float | None = None,
-        threshold: float | None = None,
-        progress: Progress = silent,
-    ) -> Iterator[Timeline]:
+    def scan_all(self, paths: Paths, **options: Unpack[ScanOptions]) -> Iterator[Timeline]:
         """Scan files and folders, giving each video's timeline as it finishes; one that fails has its `error` set."""
-        thresholds = self._scan_thresholds(threshold)
-        check_fps(fps)
-        names = self._source_names(paths)
-        return self._timelines(names, fps, thresholds, progress)
+        return scan_files(self._scanner(), self._source_names(paths), **options)
 
-    def _scan_thresholds(self, threshold: float | None) -> dict[str, float]:
+    def _scanner(self) -> Scanner:
         self._require_trained()
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise ConfigError(f"the threshold is {threshold:g}; it must be between 0 and 1")
-        return self.thresholds if threshold is None else dict.fromkeys(self.labels, threshold)
-
-    def _timelines(
-        self, names: list[str], fps: float | None, thresholds: Mapping[str, float], progress: Progress
-    ) -> Iterator[Timeline]:
-        new_tracker = partial(SourceTracker, self._recipe, self._head.scorer(), self._head.labels, thresholds)
-        tracker, remaining = new_tracker(), iter(names)
-        for item in self._extractor.extract([(Path(name), None) for name in names], fps, partial(progress, "scanning")):
-            if isinstance(item, Ended):
-                yield tracker.finish(item, source=next(remaining), model=self.name)
-                tracker = new_tracker()
-            else:
-                tracker.push(item)
+        return Scanner(self.name, self._recipe, self._extractor, self._head, self.thresholds)
 
     def fit(
         self,
@@ -191,9 +160,7 @@ class Detector:
         fitted.checkpoint.unlink(missing_ok=True)
         return fitted.report
 
-    def fit_normal(
-        self, paths: str | Path | Iterable[str | Path], *, fps: float | None = None, progress: Progress = silent
-    ) -> "TrainingReport":
+    def fit_normal(self, paths: Paths, *, fps: float | None = None, progress: Progress = silent) -> "TrainingReport":
         """`fit` on these files and folders, all as normal footage. Its head must be one that needs nothing else."""
         return self.fit([Record(Path(name), NORMAL) for name in self._source_names(paths)], fps=fps, progress=progress)
 
@@ -205,7 +172,7 @@ class Detector:
 
     def calibrate(
         self,
-        paths: str | Path | Iterable[str | Path],
+        paths: Paths,
         *,
         false_alarms_per_day: float,
         fps: float | None = None,
@@ -353,7 +320,7 @@ class Detector:
             raise NotTrainedError(what_it_needs(self.name, self._recipe))
         return self._manifest
 
-    def _source_names(self, paths: str | Path | Iterable[str | Path]) -> list[str]:
+    def _source_names(self, paths: Paths) -> list[str]:
         paths = [paths] if isinstance(paths, str | Path) else list(paths)
         if "" in paths:  # an unset variable in a script; as a path it would mean the current folder
             raise ConfigError("one of the paths is empty")

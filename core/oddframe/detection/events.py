@@ -1,14 +1,12 @@
 """From scores to events."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from oddframe.detection.windows import Scores
 from oddframe.interfaces.labels import Labels
 from oddframe.recipe import EventConfig
-
-Box = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the picture as it is shown."""
+from oddframe.video.regions import Box
 
 _SLACK_S = 1e-6
 
@@ -32,11 +30,19 @@ class EventTracker:
 
     Steps that reach a lower level, `hysteresis` times the threshold, form runs. A run counts if one of its steps
     reaches the threshold itself. Such runs merge, and the result is an event if it is long enough.
+    `begun` is given each event as it is so far, as soon as it is sure to be one.
     """
 
-    def __init__(self, labels: Labels, thresholds: Mapping[str, float], config: EventConfig) -> None:
+    def __init__(
+        self,
+        labels: Labels,
+        thresholds: Mapping[str, float],
+        config: EventConfig,
+        *,
+        begun: Callable[[Event], None] = lambda _: None,
+    ) -> None:
         self._labels = labels
-        self._each = [_OneLabel(name, thresholds[name], config) for name in labels.names]
+        self._each = [_OneLabel(name, thresholds[name], config, begun) for name in labels.names]
         self._first_s: float | None = None
         self._last_s = 0.0
 
@@ -55,10 +61,11 @@ class EventTracker:
 
 
 class _OneLabel:
-    def __init__(self, name: str, threshold: float, config: EventConfig) -> None:
+    def __init__(self, name: str, threshold: float, config: EventConfig, begun: Callable[[Event], None]) -> None:
         self._name, self._high, self._low, self._config = name, threshold, config.hysteresis * threshold, config
         self._run_start_s: float | None = None  # of the steps at the lower level that lead up to now
         self._event: Event | None = None
+        self._begun, self._sure = begun, False
 
     def push(self, start_s: float, end_s: float, score: float, box: Box | None) -> Event | None:
         event = self._event
@@ -72,12 +79,20 @@ class _OneLabel:
             self._event = Event(event.start_s, end_s, self._name, max(event.score, score), _around(event.box, box))
         elif event and event.end_s > self._run_start_s:
             self._event = Event(event.start_s, end_s, self._name, event.score, event.box)
+        self._announce(self._config.min_s)
         return None
 
     def close(self, footage_s: float = float("inf")) -> Event | None:
         """An event that fills its footage is never too short."""
-        event, self._event, self._run_start_s = self._event, None, None
-        return event if event and event.end_s - event.start_s + _SLACK_S >= min(self._config.min_s, footage_s) else None
+        self._announce(min(self._config.min_s, footage_s))
+        event = self._event if self._sure else None
+        self._event, self._run_start_s, self._sure = None, None, False
+        return event
+
+    def _announce(self, least_s: float) -> None:
+        if (event := self._event) and not self._sure and event.end_s - event.start_s + _SLACK_S >= least_s:
+            self._sure = True
+            self._begun(event)
 
 
 def _around(first: Box | None, second: Box | None) -> Box | None:

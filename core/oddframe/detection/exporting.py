@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from oddframe import __version__
-from oddframe.detection.network import FrozenExtractor, Head
+from oddframe.detection.head import Head
+from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.windows import Windower, score_windows
 from oddframe.errors import BundleError, PluginError
 from oddframe.interfaces.features import Features
@@ -22,7 +23,7 @@ from oddframe.recipe import Recipe, WindowConfig
 from oddframe.runtime.cache import replacing
 from oddframe.runtime.compiler import traced
 from oddframe.runtime.eager import Eager, StepScores
-from oddframe.runtime.pipeline import random_steps
+from oddframe.runtime.encoding import random_steps
 
 
 class _Windowed(nn.Module):

@@ -1,4 +1,4 @@
-"""A recipe's extractor and head, as torch modules and as the fastest thing that computes the same.
+"""A recipe's extractor, as a torch module and as the fastest thing that computes the same.
 
 Neither form is made until it is needed, so a scan whose graphs are cached never imports torch.
 """
@@ -8,30 +8,27 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from oddframe import __version__
-from oddframe.detection.windows import Scorer, pad
 from oddframe.discovery.catalog import installed
 from oddframe.errors import VideoError
 from oddframe.interfaces.dataset import Record
 from oddframe.interfaces.features import FeatureSpec, Sampling
-from oddframe.interfaces.labels import Labels
 from oddframe.recipe import Part, Recipe
 from oddframe.runtime.cache import cache_key
+from oddframe.runtime.encoding import Encoder, random_steps
 from oddframe.runtime.fingerprints import code_digest, weights_digest
 from oddframe.runtime.graphs import Graph
 from oddframe.runtime.hardware import cores
-from oddframe.runtime.pipeline import Encoder, Ended, Item, encode_sources, random_steps
+from oddframe.runtime.pipeline import Ended, Item, encode_sources
 from oddframe.video.listing import find_videos
+from oddframe.video.reading import Reading
 from oddframe_registry.bundle import Weights
 from oddframe_registry.manifest import TrainingData
 
 if TYPE_CHECKING:
     from oddframe.interfaces.extractor import Extractor, FeatureReader
-    from oddframe.interfaces.head import TemporalHead
 
 log = logging.getLogger(__name__)
 
@@ -94,16 +91,16 @@ class FrozenExtractor:
         return FrozenExtractor(self._recipe.model_copy(update={"extractor": part}), None, self.device)
 
     def extract(
-        self, sources: Sequence[tuple[Path, float | None]], fps: float | None, progress: Callable[[float], None]
+        self, sources: Sequence[tuple[Path, float | None]], reading: Reading, progress: Callable[[float], None]
     ) -> Iterator[Item]:
         """Each source's features and gaps, then its `Ended`. A source comes with its video's length, if known."""
         if self.reader is None:
-            yield from encode_sources([source for source, _ in sources], self.encoder, fps=fps, progress=progress)
+            yield from encode_sources([source for source, _ in sources], self.encoder, reading, progress)
             return
         for count, (source, duration_s) in enumerate(sources, start=1):
             notes: list[str] = []
             try:
-                yield from self.reader.read(source, duration_s, fps, notes)
+                yield from self.reader.read(source, duration_s, reading.fps, notes)
             except VideoError as error:
                 yield Ended(tuple(notes), str(error))
             else:
@@ -165,65 +162,3 @@ class FrozenExtractor:
             name=f'the extractor "{self.part.name}"',
             metadata={"sampling": module.sampling.model_dump_json(), "features": module.features.model_dump_json()},
         )
-
-
-class Head:
-    """`weights` are the trained ones, or None for a head that is yet to be trained."""
-
-    def __init__(self, recipe: Recipe, extractor: FrozenExtractor, labels: Labels, weights: Weights | None) -> None:
-        self._recipe, self._extractor, self.labels = recipe, extractor, labels
-        self._stored, self._device = weights, extractor.device
-        self._scorers: dict[str, Scorer] = {}
-
-    @cached_property
-    def module(self) -> "TemporalHead":
-        from oddframe.detection.modules import build_head
-
-        return build_head(self._recipe, self._extractor.features, self.labels.names, self._stored).to(self._device)
-
-    @property
-    def weights(self) -> Weights:
-        """As they are now: a program may have changed the module since it was built."""
-        if self._stored is not None and "module" not in vars(self):
-            return self._stored
-        from oddframe.detection.modules import weights_of
-
-        return weights_of(self.module)
-
-    def cached_scorer(self) -> Scorer | None:
-        key = self._graph_key()
-        if key not in self._scorers and self._device == "cpu" and (graph := Graph.cached(key)):
-            self._scorers = {key: graph}
-        return self._scorers.get(key)
-
-    def scorer(self) -> Scorer:
-        if scorer := self.cached_scorer():
-            return scorer
-        from oddframe.runtime.compiler import compile_module
-        from oddframe.runtime.eager import Eager, StepScores
-
-        key, module, graph = self._graph_key(), StepScores(self.module, self.labels, boxes=True), None
-        if self._device == "cpu":
-            name = f'the head "{self._recipe.head.name}"'
-            graph = compile_module(module, self._examples(), key=key, name=name, metadata={})
-        self._scorers = {key: graph or Eager(module, self._device)}
-        return self._scorers[key]
-
-    def _graph_key(self) -> str:
-        part = self._recipe.head
-        return cache_key(
-            __version__,
-            part.model_dump(mode="json"),
-            code_digest(installed().package("head", part.name)),
-            weights_digest(self.weights),
-            self._extractor.features.model_dump(),
-            vars(self.labels),
-            self._recipe.window.steps,
-        )
-
-    def _examples(self) -> list[Any]:
-        rng, steps, shape = np.random.default_rng(0), self._recipe.window.steps, self._extractor.features.shape
-        return [
-            pad([rng.standard_normal((length, *shape), np.float32) for length in lengths], steps)
-            for lengths in ([steps, 1], [(steps + 1) // 2, 1, steps], [steps])
-        ]

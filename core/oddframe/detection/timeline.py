@@ -1,18 +1,21 @@
 """The result of scanning one source."""
 
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.detection.events import Event
-from oddframe.video.frames import Gap
+from oddframe.detection.windows import Scores
+from oddframe.video.frames import Gap, Skipped
+from oddframe.video.regions import Box
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Times are seconds from the first frame shown. Steps and gaps together cover the source exactly."""
+    """Times are seconds from the first frame shown. Steps, gaps and skipped stretches cover the source exactly."""
 
     source: str
     model: str
@@ -28,6 +31,12 @@ class Timeline:
     """How the source was read, where that involved an assumption."""
     error: str | None = None
     """Why the source could not be examined at all."""
+    skipped: list[Skipped] = field(default_factory=list)
+    """What a quick scan did not decode."""
+    ignored: tuple[Box, ...] = ()
+    """The regions of the picture that were not looked at."""
+    started_at: datetime | None = None
+    """The wall-clock time at 0 s, if that is known."""
 
     @property
     def score(self) -> float | None:
@@ -36,7 +45,15 @@ class Timeline:
     @property
     def duration_s(self) -> float | None:
         """To the end of the last frame, or of a gap that stands where the last frames should be."""
-        return None if self.error else max([float(self.times_s[-1, 1]), *(gap.end_s for gap in self.gaps[-1:])])
+        last = [gap.end_s for gap in [*self.gaps[-1:], *self.skipped[-1:]]]
+        return None if self.error else max([float(self.times_s[-1, 1]), *last])
+
+    def runs(self) -> list[Scores]:
+        """Its steps, divided at each gap."""
+        if self.error:
+            return []
+        columns, breaks = (np.stack(list(self.label_scores.values()), axis=1), *self.times_s.T), breaks_in(self.times_s)
+        return [Scores(*run) for run in zip(*(np.split(each, breaks) for each in columns), strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
         """The line that `oddframe scan --json` prints."""
@@ -45,9 +62,12 @@ class Timeline:
             "model": self.model,
             **_rounded({"duration_s": self.duration_s, "score": self.score}),
             "error": self.error,
-            "events": [_described(event) for event in self.events],
-            "gaps": [_rounded(vars(gap)) for gap in self.gaps],
+            "events": [described(event, self.started_at) for event in self.events],
+            "gaps": [described(gap, self.started_at) for gap in self.gaps],
+            "skipped": [described(gap, self.started_at) for gap in self.skipped],
             "notes": self.notes,
+            **({"ignored": list(map(list, self.ignored))} if self.ignored else {}),
+            **({"start_time": _written(self.started_at)} if self.started_at else {}),
         }
 
 
@@ -56,10 +76,23 @@ def breaks_in(times_s: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.flatnonzero(times_s[1:, 0] != times_s[:-1, 1]) + 1
 
 
-def _described(event: Event) -> dict[str, Any]:
-    fields = _rounded(vars(event))
-    box = fields.pop("box")
-    return fields | ({"box": [round(edge, 3) for edge in box]} if box else {})
+def wall_time(started_at: datetime | None, seconds: float) -> datetime | None:
+    return started_at and started_at + timedelta(seconds=round(seconds, 3))
+
+
+def described(found: Event | Gap, started_at: datetime | None) -> dict[str, Any]:
+    """As JSON values."""
+    fields = _rounded(vars(found))
+    if box := fields.pop("box", None):
+        fields["box"] = [round(edge, 3) for edge in box]
+    for key, seconds in [("start_time", found.start_s), ("end_time", found.end_s)]:
+        if time := wall_time(started_at, seconds):
+            fields[key] = _written(time)
+    return fields
+
+
+def _written(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds")
 
 
 def _rounded(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,60 +1,55 @@
-"""One source's state machine: features and gaps in, a timeline out."""
+"""One source's state machine: features and gaps in; scores, event starts and event ends out."""
 
-from array import array
-from collections.abc import Iterable, Mapping
-
-import numpy as np
+from collections.abc import Iterable, Iterator, Mapping
 
 from oddframe.detection.events import Event, EventTracker
-from oddframe.detection.timeline import Timeline
-from oddframe.detection.windows import Scorer, Window, Windower, score_windows
+from oddframe.detection.windows import Scorer, Scores, Window, Windower, score_windows
 from oddframe.interfaces.features import Features
 from oddframe.interfaces.labels import Labels
-from oddframe.recipe import Recipe
-from oddframe.runtime.pipeline import Ended
-from oddframe.video.frames import Gap
+from oddframe.interfaces.sink import Notice
+from oddframe.recipe import EventConfig, WindowConfig
 
 
 class SourceTracker:
-    """Holds one window of features, and for the rest of the source only each step's times and scores."""
+    """Holds one window of features. Push them; flush at a gap or the end.
 
-    def __init__(self, recipe: Recipe, scorer: Scorer, labels: Labels, thresholds: Mapping[str, float]) -> None:
-        self._scorer, self._steps, self._labels = scorer, recipe.window.steps, labels
-        self._windower = Windower(recipe.window)
-        self._tracker = EventTracker(labels, thresholds, recipe.events)
-        self._events: list[Event] = []
-        self._gaps: list[Gap] = []
-        self._times_s, self._scores = array("d"), array("f")
+    With `any_length`, the scorer takes windows that are not padded to the full length.
+    """
 
-    def push(self, item: Features | Gap) -> None:
-        if isinstance(item, Gap):
-            self._flush()
-            self._gaps.append(item)
-        else:
-            self._score(self._windower.push(item))
+    def __init__(
+        self,
+        scorer: Scorer,
+        window: WindowConfig,
+        labels: Labels,
+        thresholds: Mapping[str, float],
+        rule: EventConfig,
+        *,
+        any_length: bool = False,
+        eager: bool = False,
+    ) -> None:
+        self._scorer, self._labels = scorer, len(labels.names)
+        self._steps = None if any_length else window.steps
+        self._windower = Windower(window, eager=eager)
+        self._begun: list[Event] = []
+        self._events = EventTracker(labels, thresholds, rule, begun=self._begun.append)
 
-    def finish(self, ended: Ended, *, source: str, model: str) -> Timeline:
-        if ended.error:
-            return Timeline(source, model, error=ended.error)
-        self._flush()
-        scores = np.array(self._scores, np.float32).reshape(-1, len(self._labels.names))
-        return Timeline(
-            source,
-            model,
-            events=sorted(self._events),
-            gaps=self._gaps,
-            times_s=np.array(self._times_s).reshape(-1, 2),
-            scores=self._labels.overall(scores),
-            label_scores=dict(zip(self._labels.names, scores.T, strict=True)),
-            notes=list(ended.notes),
-        )
+    def push(self, features: Features) -> Iterator[Scores | Notice]:
+        return self._scored(self._windower.push(features))
 
-    def _flush(self) -> None:
-        self._score(self._windower.flush())
-        self._events += self._tracker.flush()
+    def flush(self) -> Iterator[Scores | Notice]:
+        yield from self._scored(self._windower.flush())
+        yield from self._notices(self._events.flush())
 
-    def _score(self, windows: Iterable[Window]) -> None:
-        for scores in score_windows(list(windows), self._scorer, self._steps, len(self._labels.names)):
-            self._events += self._tracker.push(scores)
-            self._times_s.frombytes(np.stack([scores.start_s, scores.end_s], axis=1).tobytes())
-            self._scores.frombytes(scores.values.tobytes())
+    def _scored(self, windows: Iterable[Window]) -> Iterator[Scores | Notice]:
+        for scores in score_windows(list(windows), self._scorer, self._steps, self._labels):
+            yield scores
+            yield from self._notices(self._events.push(scores))
+
+    def _notices(self, ended: Iterator[Event]) -> Iterator[Notice]:
+        while True:
+            event = next(ended, None)
+            yield from [Notice(begun, over=False) for begun in self._begun]
+            self._begun.clear()
+            if event is None:
+                return
+            yield Notice(event, over=True)

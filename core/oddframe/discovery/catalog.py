@@ -20,7 +20,7 @@ from oddframe.suggestions import did_you_mean
 
 log = logging.getLogger(__name__)
 
-_INTERFACES = {"extractor": "Extractor", "head": "TemporalHead", "loss": "Loss", "dataset": "Dataset"}
+_INTERFACES = {"extractor": "Extractor", "head": "TemporalHead", "loss": "Loss", "dataset": "Dataset", "sink": "Sink"}
 
 
 @dataclass(frozen=True)

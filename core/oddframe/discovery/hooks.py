@@ -16,12 +16,12 @@ PROJECT = "oddframe"
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 
-Kind = Literal["extractor", "head", "loss", "dataset"]
+Kind = Literal["extractor", "head", "loss", "dataset", "sink"]
 
 
 @dataclass(frozen=True)
 class ComponentSpec:
-    """A component that recipes can name. `target` is its class, as `package.module:Class`."""
+    """A component that recipes and commands can name. `target` is its class, as `package.module:Class`."""
 
     kind: Kind
     name: str
@@ -61,7 +61,7 @@ class StatusSpec:
 
 @hookspec
 def oddframe_components() -> Iterable[ComponentSpec]:
-    """The extractors, heads, losses and data sets that this plugin supplies."""
+    """The extractors, heads, losses, data sets and sinks that this plugin supplies."""
     return ()
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from oddframe.detection.events import EventTracker
-from oddframe.detection.network import FrozenExtractor, Head
+from oddframe.detection.head import Head
+from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.windows import Scores
 from oddframe.errors import DataError, VideoError
 from oddframe.evaluation.metrics import Evaluation
@@ -86,7 +87,7 @@ def evaluate(
     twins = _twins(clips, others, extractor)
     say_twins(twins, "the figures count them")
     thresholds = {label: manifest.thresholds[label] for label in manifest.labels}
-    scoring = Scoring(head.scorer(), recipe.window, head.labels)
+    scoring = Scoring(head.scorer().scorer, recipe.window, head.labels)
     evaluation = measure(clips, scoring, thresholds, recipe.events, set(manifest.data.fingerprints))
     return replace(evaluation, twins=twins, failed=failed)
 

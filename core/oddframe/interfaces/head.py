@@ -41,6 +41,10 @@ class TemporalHead(Component, nn.Module, ABC):
     needs_grid: ClassVar[bool] = False
     needs_text_aligned: ClassVar[bool] = False
 
+    reach: int | None = None
+    """Set it if the head takes windows of any length, and a step's logits depend only on this many steps on each side
+    of it, or near an end on the 2 x `reach` + 1 there. Scans are then faster, and alerts sooner."""
+
     def __init__(self, config: BaseModel | None, context: HeadContext) -> None:
         super().__init__(config)
         self.context = context

@@ -25,12 +25,13 @@ Inputs = Sequence[NDArray[Any]]
 
 
 def compile_module(
-    module: nn.Module, examples: Sequence[Inputs], *, key: str, name: str, metadata: dict[str, str]
+    module: nn.Module, examples: Sequence[Inputs], *, key: str, name: str, metadata: dict[str, str], free_axes: int = 1
 ) -> Graph | None:
-    """Trace `module` and cache the graph, if that agrees with it."""
+    """Trace `module` and cache the graph, if that agrees with it. Its inputs' first `free_axes` take any size."""
     sources = editable_sources()
     try:
-        model, graph = traced(module, examples, Eager(module, "cpu"), metadata | {"sources": json.dumps(sources)})
+        metadata = metadata | {"sources": json.dumps(sources)}
+        model, graph = traced(module, examples, Eager(module, "cpu"), metadata, free_axes)
     except Exception as error:  # a plugin may use anything; the module itself still runs
         log.warning("%s runs in PyTorch, which is slower: %s", name, str(error).partition("\n")[0])
         return None
@@ -40,13 +41,17 @@ def compile_module(
 
 
 def traced(
-    module: nn.Module, examples: Sequence[Inputs], reference: Callable[..., NDArray[Any]], metadata: dict[str, str]
+    module: nn.Module,
+    examples: Sequence[Inputs],
+    reference: Callable[..., NDArray[Any]],
+    metadata: dict[str, str],
+    free_axes: int = 1,
 ) -> tuple[bytes, Graph]:
     """The ONNX model from the first example, and its graph. Raises unless that agrees with `reference` on them all.
 
     The examples should differ in batch size and content, since a trace freezes whatever Python decided.
     """
-    model = _export(module, examples[0], metadata)
+    model = _export(module, examples[0], metadata, free_axes)
     graph = Graph(model)
     for inputs in examples:
         expected, got = reference(*inputs), graph(*inputs)
@@ -55,7 +60,7 @@ def traced(
     return model, graph
 
 
-def _export(module: nn.Module, inputs: Inputs, metadata: dict[str, str]) -> bytes:
+def _export(module: nn.Module, inputs: Inputs, metadata: dict[str, str], free_axes: int) -> bytes:
     names = [f"input{index}" for index in range(len(inputs))]
     written = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -67,7 +72,7 @@ def _export(module: nn.Module, inputs: Inputs, metadata: dict[str, str]) -> byte
             dynamo=False,
             opset_version=17,
             input_names=names,
-            dynamic_axes={name: {0: "batch"} for name in names},
+            dynamic_axes={name: dict(enumerate(["batch", "steps"][:free_axes])) for name in names},
         )
     model = onnx.load_from_string(written.getvalue())
     onnx.helper.set_model_props(model, metadata)

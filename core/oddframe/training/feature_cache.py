@@ -16,9 +16,11 @@ from oddframe.discovery.catalog import installed
 from oddframe.errors import VideoError
 from oddframe.interfaces.features import Features, FeatureSpec
 from oddframe.runtime.cache import cache_folder, cache_key, replacing
+from oddframe.runtime.encoding import Encoder, random_steps
 from oddframe.runtime.fingerprints import code_digest
-from oddframe.runtime.pipeline import Encoder, Ended, Item, encode_sources, random_steps
+from oddframe.runtime.pipeline import Ended, Item, encode_sources
 from oddframe.video.frames import Gap
+from oddframe.video.reading import Reading
 
 Source = tuple[Path, float | None]
 """A path, and the length of the video behind it if that is stated."""
@@ -88,9 +90,9 @@ class FeatureCache:
         missing = {entry: source for entry, source in sources.items() if entry not in results}
         if self._pixels:
             paths = [path for path, _ in missing.values()]
-            items = encode_sources(paths, self._pixels, fps=self._fps, progress=progress)
+            items = encode_sources(paths, self._pixels, Reading(self._fps, reuse=False), progress)
         else:
-            items = self._extractor.extract(list(missing.values()), self._fps, progress)
+            items = self._extractor.extract(list(missing.values()), Reading(self._fps), progress)
         for entry in missing:
             try:
                 results[entry] = self._store(entry, items)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from av import VideoFrame
 
-from oddframe.video.frames import Frame, Gap
+from oddframe.video.frames import Frame, Gap, Skipped
 
 DAMAGED, MISSING, CUT_SHORT = "damaged data", "missing frames", "the file is cut short"
 UNREAD = "the rest of the file could not be read; its length is a guess"
@@ -34,11 +34,15 @@ _T = TypeVar("_T")
 class Shot:
     """An intact picture, its own timestamp if it has one, and how many frames were lost just before it."""
 
-    image: VideoFrame
+    image: VideoFrame | None
+    """None if it was not decoded."""
     stamp_s: float | None
     duration_s: float = 0.0
     lost: int = 0
     pixel_aspect: Fraction = Fraction(1)
+
+    def shown(self, start_s: float, end_s: float) -> Frame | Skipped:
+        return Skipped(start_s, end_s) if self.image is None else Frame(start_s, end_s, self.image, self.pixel_aspect)
 
 
 @dataclass
@@ -73,18 +77,18 @@ def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[F
         compared_s = briefest_s if pause_s > OUTAGE_S else max(usual_s or 0, next_pause_s) or pause_s
         if lost or pause_s > min(max(HOLE_S, HOLE_RATIO * compared_s), LONGEST_FRAME_S):
             usual_s = min(usual_s or nominal_s, pause_s / 2, LONGEST_FRAME_S)
-            yield Frame(start_s, start_s + usual_s, shot.image, shot.pixel_aspect)
+            yield shot.shown(start_s, start_s + usual_s)
             yield Gap(start_s + usual_s, next_s, DAMAGED if lost else MISSING)
         else:
             usual_s = pause_s
-            yield Frame(start_s, next_s, shot.image, shot.pixel_aspect)
+            yield shot.shown(start_s, next_s)
 
 
 def _ending(start_s: float, shot: Shot, stamp_s: float, bounds: Bounds, usual_s: float) -> Iterator[Frame | Gap]:
     """The last frame, and a gap for whatever should have followed it."""
     shown_s = min(shot.duration_s if shot.duration_s > _SHORTEST_FRAME_S else usual_s, LONGEST_FRAME_S)
     end_s = start_s + shown_s
-    yield Frame(start_s, end_s, shot.image, shot.pixel_aspect)
+    yield shot.shown(start_s, end_s)
     undecoded_s, absent_s = (
         0.0 if promised_s is None else promised_s - stamp_s - shown_s
         for promised_s in (bounds.last_packet_end_s, bounds.stated_end_s)

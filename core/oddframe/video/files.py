@@ -1,35 +1,82 @@
 """Reading a video file."""
 
-from collections.abc import Iterator
+import functools
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from fractions import Fraction
+from pathlib import Path
+from typing import Any
 
-from av import VideoFrame
+from av import Packet, VideoFrame
+from av.video.stream import VideoStream
 
 from oddframe.errors import VideoError
 from oddframe.video.clock import Bounds, Shot, place
 from oddframe.video.container import RAW_STREAMS, SIZE_LIMIT, STILL_PICTURE, open_container, video_streams
 from oddframe.video.decoder import Decoder
-from oddframe.video.frames import Frame, Gap
+from oddframe.video.frames import Frame, Gap, Skipped
+from oddframe.video.groups import Group, TimedPacket, grouped
 from oddframe.video.packets import PacketReader
+from oddframe.video.regions import Box
+from oddframe.video.skimming import skimmed
 from oddframe.video.video import ASSUMED_FPS, Video
 
 _COUNTED = "frames lost in a gap cannot be counted in this file, so the times after it may be early"
+_EARLIEST_YEAR = 2001  # a device whose clock was never set says 1904, 1970 or 2000
+
+Chooser = Callable[[Iterator[Group], VideoStream], Iterator[tuple[Group, bool]]]
+"""Gives each group with whether to decode it."""
 
 
 class VideoFile(Video):
+    """A `quick` one decodes only round the keyframes that differ outside the regions to `ignore`."""
+
+    def __init__(self, path: Path, fps: float | None, *, quick: bool = False, ignore: Sequence[Box] = ()) -> None:
+        super().__init__(path, fps)
+        self._quick, self._ignore = quick, ignore
+
     def __iter__(self) -> Iterator[Frame | Gap]:
         # Some cameras break the standard harmlessly in every frame. Strict decoding then gives nothing at all.
         for strict in (True, False):
             self.notes = [] if strict else ["the stream breaks its codec's rules throughout; damage may go unnoticed"]
-            items = self._read(strict=strict)
+            items = self._read(self._skim if self._quick and strict else None, strict=strict)
             if first := next(items, None):
-                yield first
-                yield from items
+                items = itertools.chain([first], items)
+                yield from _joined(items) if self._quick else items
                 return
         raise VideoError(f"no frame could be decoded: the video is empty, damaged, or above {SIZE_LIMIT}")
 
-    def _read(self, *, strict: bool) -> Iterator[Frame | Gap]:
+    def timed_packets(self) -> Iterator[list[TimedPacket]]:
+        """Its groups from the first keyframe on, with nothing decoded. Their stream is open until this ends."""
+        passed: deque[Group] = deque()
+
+        def pass_over(groups: Iterator[Group], _: VideoStream) -> Iterator[tuple[Group, bool]]:
+            for group in itertools.dropwhile(lambda group: not group.first.is_keyframe, groups):
+                if group.shown():
+                    passed.append(group)
+                    yield group, False
+
+        spans = ((each.start_s, each.end_s) for each in self._read(pass_over, strict=True) if isinstance(each, Skipped))
+        for first in spans:
+            group = passed.popleft()
+            shown_s = dict(zip(map(id, group.shown()), itertools.chain([first], spans), strict=False))
+            yield [TimedPacket(packet, shown_s.get(id(packet))) for packet, _ in group.packets]
+
+    def _skim(self, groups: Iterator[Group], stream: VideoStream) -> Iterator[tuple[Group, bool]]:
+        format_name = stream.container.format.name
+        if stream.codec_context.has_b_frames and format_name in ["avi", "asf", *RAW_STREAMS.split(",")]:
+            self.notes.append("all of it was decoded: with B-frames and no timestamps, skipping would shift the times")
+            return ((group, True) for group in groups)
+        return skimmed(groups, stream, self._ignore)
+
+    def _read(self, choose: Chooser | None, *, strict: bool) -> Iterator[Frame | Gap]:
         with open_container(self.path) as (container, broken):
+            with suppress(KeyError, ValueError):
+                stated = datetime.fromisoformat(container.metadata["creation_time"])
+                self.started_at = stated if stated.year >= _EARLIEST_YEAR else None
             stream, *others = video_streams(container)
             if others:
                 self.notes.append(f"only the largest of {1 + len(others)} video streams was examined")
@@ -39,10 +86,18 @@ class VideoFile(Video):
             else:
                 fps = float(stream.guessed_rate or ASSUMED_FPS)
             packets, bounds = PacketReader(container, stream, broken), Bounds()
-            yield from place(self._shots(packets, bounds, 1 / fps, raw=raw, strict=strict), bounds, 1 / fps)
+            shots = self._shots(packets, choose, bounds, 1 / fps, raw=raw, strict=strict)
+            yield from place(shots, bounds, 1 / fps)
 
     def _shots(
-        self, packets: PacketReader, bounds: Bounds, nominal_s: float, *, raw: bool, strict: bool
+        self,
+        packets: PacketReader,
+        choose: Chooser | None,
+        bounds: Bounds,
+        nominal_s: float,
+        *,
+        raw: bool,
+        strict: bool,
     ) -> Iterator[Shot]:
         stream = packets.stream
         tick_s = float(stream.time_base or 0)
@@ -52,12 +107,16 @@ class VideoFile(Video):
         # These containers store only the order of decoding, and FFmpeg's guesses at the rest drift.
         by_dts = packets.format in ("avi", "asf") and stream.codec_context.name in ("h264", "hevc")
         count, interrupted = 0, False
-        for image, lost in self._images(packets, decoder):
+        chosen = choose and choose(grouped(packets, max(1, round(0.9 / nominal_s))), stream)
+        for each, lost in self._pictures(packets, chosen, decoder):
+            image = each if isinstance(each, VideoFrame) else None
             if raw:
                 shot = Shot(image, (count + lost) * nominal_s, nominal_s, lost, aspect)
             else:
-                stamp = image.dts if by_dts else image.best_effort_timestamp
-                shot = Shot(image, None if stamp is None else stamp * tick_s, image.duration * tick_s, lost, aspect)
+                stamp = each.pts if image is None else image.best_effort_timestamp
+                stamp = each.dts if by_dts or (stamp is None and image is None) else stamp
+                duration_s = (each.duration or 0) * tick_s
+                shot = Shot(image, None if stamp is None else stamp * tick_s, duration_s, lost, aspect)
             if count == 0:
                 first_s = 0.0 if raw else packets.extent.first_s
                 late_s = 0.0 if first_s is None or shot.stamp_s is None else shot.stamp_s - first_s
@@ -79,8 +138,28 @@ class VideoFile(Video):
         if interrupted and (raw or (packets.format == "avi" and bounds.stated_end_s)):
             self.notes.append(_COUNTED)
 
-    def _images(self, packets: PacketReader, decoder: Decoder) -> Iterator[tuple[VideoFrame, int]]:
-        for packet, after_loss in packets:
-            self.done = packets.extent.share_read
-            yield from decoder.decode(packet, after_loss=after_loss)
+    def _pictures(
+        self, packets: PacketReader, chosen: Iterator[tuple[Group, bool]] | None, decoder: Decoder
+    ) -> "Iterator[tuple[VideoFrame | Packet[Any], int]]":
+        """Each picture, or if it is not decoded its packet, with the number lost just before it."""
+        for group, wanted in chosen or [(None, True)]:
+            if group is None or wanted:
+                for packet, after_loss in packets if group is None else group.packets:
+                    self.done = packets.extent.share_read
+                    yield from decoder.decode(packet, after_loss=after_loss)
+                continue
+            yield from decoder.drain()
+            for packet in group.shown():
+                lost, decoder.lost = decoder.lost, 0
+                yield packet, lost
         yield from decoder.drain()
+
+
+def _joined(items: Iterator[Frame | Gap]) -> Iterator[Frame | Gap]:
+    """With skipped frames that follow each other as one stretch."""
+    for skipped, run in itertools.groupby(items, lambda item: isinstance(item, Skipped)):
+        yield from _as_one(run) if skipped else run  # noqa: B031 - one or the other
+
+
+def _as_one(run: Iterator[Frame | Gap]) -> list[Frame | Gap]:
+    return [functools.reduce(lambda so_far, last: Skipped(so_far.start_s, last.end_s), run)]

@@ -19,6 +19,13 @@ class Gap:
 
 
 @dataclass(frozen=True)
+class Skipped(Gap):
+    """A stretch that a quick scan chose not to decode."""
+
+    reason: str = "no change between keyframes"
+
+
+@dataclass(frozen=True)
 class Frame:
     """A picture, and when it is on show. `image` is as it was coded; `to_array` gives it as it is shown."""
 

@@ -1,6 +1,7 @@
 """The two ways into a source: its frames, or only their times."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,26 @@ from oddframe.errors import VideoError
 from oddframe.video.container import as_video_error, open_container, video_streams
 from oddframe.video.files import VideoFile
 from oddframe.video.folders import FrameFolder
-from oddframe.video.video import Video
+from oddframe.video.regions import Box
+from oddframe.video.video import Video, check_fps
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How sources become steps, apart from what the extractor asks for."""
+
+    fps: float | None = None
+    ignore: tuple[Box, ...] = ()
+    quick: bool = False
+    reuse: bool = True
+
+    def __post_init__(self) -> None:
+        check_fps(self.fps)
+
+    def open(self, source: Path) -> Video:
+        if os.path.isdir(source):  # noqa: PTH112 - never raises
+            return FrameFolder(source, self.fps)
+        return VideoFile(source, self.fps, quick=self.quick, ignore=self.ignore)
 
 
 def read_video(source: str | Path, *, fps: float | None = None) -> Video:
@@ -18,7 +38,7 @@ def read_video(source: str | Path, *, fps: float | None = None) -> Video:
 
     `fps` is the rate of a source that has no timestamps. A source that has them keeps its own.
     """
-    return (FrameFolder if os.path.isdir(source) else VideoFile)(Path(source), fps)  # noqa: PTH112 - never raises
+    return Reading(fps).open(Path(source))
 
 
 def frame_times(path: Path) -> NDArray[np.float64]:

@@ -1,7 +1,8 @@
 """From frames at any rate to steps at the extractor's."""
 
+import operator
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 from oddframe.interfaces.features import Sampling
 from oddframe.video.frames import Frame
+from oddframe.video.regions import Box, blanked
+from oddframe.video.stillness import Look
 
 _TOLERANCE_S = 6e-4  # Matroska and FLV round timestamps to a millisecond
 
@@ -21,13 +24,20 @@ class Step:
     start_s: float
     end_s: float
     pictures: list[NDArray[np.uint8]]
+    repeats: bool = False
+    """Whether it shows what the last step that did not repeat showed, and so can take that one's feature."""
 
 
 class StepSampler:
-    """Takes the frame on show at each sampling time, and scales only those. Push frames; flush at a gap or the end."""
+    """Takes the frame on show at each sampling time, and scales only those. Push frames; flush at a gap or the end.
 
-    def __init__(self, sampling: Sampling) -> None:
-        self._sampling = sampling
+    The regions to `ignore` are grey. Without `reuse`, a step repeats another only if it has the very same frames.
+    """
+
+    def __init__(self, sampling: Sampling, *, ignore: Sequence[Box] = (), reuse: bool = True) -> None:
+        self._sampling, self._ignore, self._reuse = sampling, ignore, reuse
+        self._before: list[NDArray[np.uint8]] = []
+        self._look: Look | None = None
         self._scaler = VideoReformatter()
         self._open: deque[Step] = deque()
         self._frame: Frame | None = None
@@ -50,7 +60,7 @@ class StepSampler:
                 step.pictures.append(self._picture(frame))
         # The newest step waits for the next one, since the footage may end before it does.
         while len(self._open) > 1 and len(self._open[0].pictures) == sampling.frames:
-            yield self._open.popleft()
+            yield self._compared(self._open.popleft())
 
     def flush(self) -> Iterator[Step]:
         """The steps that were waiting for frames, completed with the last one."""
@@ -60,7 +70,18 @@ class StepSampler:
             step.pictures += [self._picture(frame) for _ in range(self._sampling.frames - len(step.pictures))]
             if not self._open:
                 step.end_s = frame.end_s
-            yield step
+            yield self._compared(step)
+        self._before, self._look = [], None
+
+    def _compared(self, step: Step) -> Step:
+        step.repeats = bool(self._before) and all(map(operator.is_, step.pictures, self._before))
+        self._before = step.pictures
+        if self._reuse and not step.repeats:
+            look = Look(np.array(step.pictures))
+            # With the last that was computed, not the one before, so that a slow change adds up.
+            step.repeats = self._look is not None and not self._look.changes(look).any()
+            self._look = self._look if step.repeats else look
+        return step
 
     def _start_s(self, count: int) -> float:
         return self._origin_s + count * self._sampling.stride_s
@@ -73,7 +94,8 @@ class StepSampler:
                 shown_width, shown_height = frame.size
                 scale = min(width / shown_width, height / shown_height)
                 width, height = max(1, round(shown_width * scale)), max(1, round(shown_height * scale))
-            self._scaled = frame.to_array((width, height), grey=sampling.grey, scaler=self._scaler)
+            picture = frame.to_array((width, height), grey=sampling.grey, scaler=self._scaler)
+            self._scaled = blanked(picture, self._ignore)
             if sampling.keep_aspect:
                 bars = [
                     (spare // 2, spare - spare // 2) for spare in (sampling.height - height, sampling.width - width)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 from oddframe.errors import ConfigError
@@ -26,6 +27,8 @@ class Video(ABC):
         """What the user should know of how it was read."""
         self.done = 0.0
         """The share read so far."""
+        self.started_at: datetime | None = None
+        """When the source says that it was recorded."""
         self._fps = fps
 
     @abstractmethod

@@ -8,8 +8,7 @@ from oddframe import core
 
 
 class GridConv(core.TemporalHead):
-    """A step's logit depends only on the `reach` + 2 steps on each side of it. If a window leaves that many round the
-    steps that it owns, scores do not depend on where windows fall."""
+    """If a window leaves `config.reach` + 2 steps round those that it owns, scores do not depend on where it falls."""
 
     class Config(core.Config):
         width: int = Field(default=16, ge=1, le=256, description="Channels of the first layer; the last has 4 times.")
@@ -22,7 +21,7 @@ class GridConv(core.TemporalHead):
 
     def __init__(self, config: Config | None, context: core.HeadContext) -> None:
         super().__init__(config, context)
-        width = self.config.width
+        width, self.reach = self.config.width, self.config.reach + 1 + self.config.velocity
         self.alone = nn.Sequential(*_layer(context.features.dim, width, stride=2), *_layer(width, 2 * width, stride=2))
         self.together = nn.Sequential(*_layer(4 * width, 2 * width), *_layer(2 * width, 4 * width))
         self.classifier = nn.Sequential(nn.Dropout(self.config.dropout), nn.Linear(8 * width, len(context.labels)))

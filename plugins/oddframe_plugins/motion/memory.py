@@ -32,6 +32,7 @@ class Memory(core.NormalHead):
 
     config: Config
     needs_grid = True
+    reach = 1
     memory: Tensor
     limit: Tensor
     positions: Tensor

@@ -1,0 +1,37 @@
+"""Making sinks by name, and handing them a file's results."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from oddframe.detection.events import Event
+from oddframe.detection.timeline import Timeline
+from oddframe.discovery.catalog import installed
+from oddframe.interfaces.sink import Notice, Sink, Source
+from oddframe.video.frames import Gap
+
+
+def open_sink(name: str, /, **options: Any) -> Sink:
+    """The installed sink of this name. Use it in a `with` block, which finishes its output."""
+    component = installed().component("sink", name)
+    sink: Sink = component(component.Config.parse(options, where=name))
+    return sink
+
+
+def deliver(source: Source, timeline: Timeline, sinks: Sequence[Sink]) -> None:
+    """Each call goes to all the sinks in turn, so that one can add to a notice for those after it."""
+    for sink in sinks:
+        sink.begin(source)
+    for scores in timeline.runs():
+        for sink in sinks:
+            sink.scores(source, scores)
+    for notice in _notices(timeline):
+        for sink in sinks:
+            sink.notice(source, notice)
+    for sink in sinks:
+        sink.end(source, timeline)
+
+
+def _notices(timeline: Timeline) -> Iterator[Notice]:
+    found: list[Event | Gap] = [*timeline.events, *timeline.gaps, *timeline.skipped]
+    for about in sorted(found, key=lambda each: each.start_s):
+        yield from (Notice(about, over=False), Notice(about, over=True))

@@ -1,0 +1,108 @@
+"""A trained model, ready to examine sources: what scans of files and watches of cameras share."""
+
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from oddframe.detection.events import Event
+from oddframe.detection.head import Head
+from oddframe.detection.network import FrozenExtractor
+from oddframe.detection.timeline import Timeline
+from oddframe.detection.tracker import SourceTracker
+from oddframe.detection.windows import Scores
+from oddframe.errors import ConfigError
+from oddframe.interfaces.features import Features
+from oddframe.interfaces.recording import Recording
+from oddframe.interfaces.sink import Notice, Source
+from oddframe.recipe import Recipe, WindowConfig
+from oddframe.runtime.pipeline import Ended, Item
+from oddframe.video.frames import Gap, Skipped
+from oddframe.video.reading import Reading
+
+_FILE_HOP = 54  # steps; with a head's reach of 5 on each side, a fifth more are computed than are kept
+
+
+@dataclass(frozen=True)
+class Scanner:
+    model: str
+    recipe: Recipe
+    extractor: FrozenExtractor
+    head: Head
+    own_thresholds: Mapping[str, float]
+
+    def thresholds(self, threshold: float | None) -> dict[str, float]:
+        """The model's, or this one for every label."""
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise ConfigError(f"the threshold is {threshold:g}; it must be between 0 and 1")
+        return {label: own if threshold is None else threshold for label, own in self.own_thresholds.items()}
+
+    def trackers(self, thresholds: Mapping[str, float], *, live: bool = False) -> Callable[[], SourceTracker]:
+        """Makes one for each source.
+
+        A head of limited reach gives the same scores in any window that leaves it that reach. So files get long
+        windows, which repeat the least work, and cameras short ones, which wait for the fewest steps.
+        """
+        (scorer, reach), window = self.head.scorer(), self.recipe.window
+        if any_length := reach is not None and (window.steps - window.hop) // 2 >= reach:
+            hop = 1 if live else _FILE_HOP
+            window = WindowConfig.model_construct(steps=2 * (reach or 0) + hop, hop=hop)
+        labels, rule = self.head.labels, self.recipe.events
+        return lambda: SourceTracker(scorer, window, labels, thresholds, rule, any_length=any_length, eager=live)
+
+    def source(
+        self,
+        name: str,
+        thresholds: Mapping[str, float],
+        *,
+        path: Path | None = None,
+        recording: Recording | None = None,
+        started_at: datetime | None = None,
+    ) -> Source:
+        return Source(name, self.model, self.head.labels, thresholds, self.recipe.events, path, recording, started_at)
+
+    def timelines(
+        self, names: Sequence[str], reading: Reading, thresholds: Mapping[str, float], progress: Callable[[float], None]
+    ) -> Iterator[Timeline]:
+        new_tracker = self.trackers(thresholds)
+        items = self.extractor.extract([(Path(name), None) for name in names], reading, progress)
+        for name in names:
+            yield self._timeline(name, items, new_tracker(), reading)
+        next(items, None)  # lets the pipeline finish
+
+    def _timeline(self, name: str, items: Iterator[Item], tracker: SourceTracker, reading: Reading) -> Timeline:
+        """Takes one source's items, and keeps of them only each step's times and scores."""
+        times_s, values, labels = array("d"), array("f"), self.head.labels
+        events: list[Event] = []
+        gaps: list[Gap] = []
+        for item in items:
+            if isinstance(item, Ended) and item.error:
+                return Timeline(name, self.model, error=item.error)
+            for found in tracker.push(item) if isinstance(item, Features) else tracker.flush():
+                if isinstance(found, Scores):
+                    times_s.frombytes(np.stack([found.start_s, found.end_s], axis=1).tobytes())
+                    values.frombytes(found.values.tobytes())
+                elif isinstance(found, Notice) and found.over and isinstance(found.about, Event):
+                    events.append(found.about)
+            if isinstance(item, Ended):
+                break
+            if isinstance(item, Gap):
+                gaps.append(item)
+        assert isinstance(item, Ended)
+        scores = np.array(values, np.float32).reshape(-1, len(labels.names))
+        return Timeline(
+            name,
+            self.model,
+            events=sorted(events),
+            gaps=[gap for gap in gaps if not isinstance(gap, Skipped)],
+            times_s=np.array(times_s).reshape(-1, 2),
+            scores=labels.overall(scores),
+            label_scores=dict(zip(labels.names, scores.T, strict=True)),
+            notes=list(item.notes),
+            skipped=[gap for gap in gaps if isinstance(gap, Skipped)],
+            ignored=reading.ignore,
+            started_at=item.started_at,
+        )

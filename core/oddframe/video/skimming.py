@@ -1,0 +1,104 @@
+"""Choosing, from keyframes alone, the groups of packets that a quick scan decodes."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import cast
+
+import av
+import numpy as np
+from av import VideoCodecContext
+from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from oddframe.runtime.hardware import cores
+from oddframe.video.container import MAX_PIXELS
+from oddframe.video.frames import Frame
+from oddframe.video.groups import Group
+from oddframe.video.regions import Box, blanked
+from oddframe.video.stillness import Look
+
+_SIZE = 128, 72
+_NOISES = 2  # keyframes are coded apart, so they differ more than neighbouring frames do
+
+# A clock drawn on the picture is a small patch that differs in nearly every keyframe. Its slower digits are beside it.
+_REMEMBERED, _TICKS = 6, 5
+_CLOCK_ROWS, _CLOCK_CELLS, _CLOCK_REACH = 6, 40, 10
+
+
+def skimmed(groups: Iterable[Group], stream: VideoStream, ignore: Sequence[Box]) -> Iterator[tuple[Group, bool]]:
+    """Each group, and whether to decode it: it or a neighbour differs from the next keyframe, or cannot be compared."""
+    before, held = True, None
+    for group, changed in _compared(_Keyframes(stream, ignore).of(groups)):
+        if held:
+            yield held[0], before or held[1] or changed
+            before = held[1]
+        held = group, changed
+    if held:
+        yield held[0], True
+
+
+def _compared(groups: Iterator[tuple[Group, Look | None]]) -> Iterator[tuple[Group, bool]]:
+    recent: deque[NDArray[np.bool_]] = deque(maxlen=_REMEMBERED)
+    held: tuple[Group, Look | None] | None = None
+    for following, later in itertools.chain(groups, [(None, None)]):
+        if held:
+            group, look = held
+            if look is None or later is None:
+                yield group, True
+            else:
+                recent.append(look.changes(later, noises=_NOISES)[..., 0])
+                yield group, bool(recent[-1].any() and (recent[-1] & ~_clock(recent)).any())
+        held = None if following is None else (following, later)
+
+
+def _clock(recent: Iterable[NDArray[np.bool_]]) -> NDArray[np.bool_]:
+    """The cells of a clock, if the recent changes show one."""
+    ticking = np.sum(list(recent), axis=0) >= _TICKS
+    clock, (rows, columns) = np.zeros_like(ticking), ticking.nonzero()
+    if 0 < len(rows) <= _CLOCK_CELLS and np.ptp(rows) < _CLOCK_ROWS and np.ptp(columns) < _CLOCK_REACH:
+        clock[max(0, rows.min() - 1) : rows.max() + 2, max(0, columns.min() - _CLOCK_REACH) : columns.max() + 3] = True
+    return cast(NDArray[np.bool_], clock)
+
+
+class _Keyframes:
+    """Decodes several at once, each on one thread with a decoder of its own."""
+
+    def __init__(self, stream: VideoStream, ignore: Sequence[Box]) -> None:
+        self._like, self._ignore, self._own = stream.codec_context, ignore, threading.local()
+
+    def of(self, groups: Iterable[Group]) -> Iterator[tuple[Group, Look | None]]:
+        waiting: deque[tuple[Group, Future[Look | None]]] = deque()
+        with ThreadPoolExecutor(workers := min(cores(), 8), thread_name_prefix="oddframe-keyframes") as pool:
+            for group in groups:
+                waiting.append((group, pool.submit(self._look, group)))
+                if len(waiting) > 2 * workers:
+                    group, look = waiting.popleft()
+                    yield group, look.result()
+            yield from ((group, look.result()) for group, look in waiting)
+
+    def _look(self, group: Group) -> Look | None:
+        if not group.intact:
+            return None
+        try:
+            if not hasattr(self._own, "codec"):
+                self._own.codec, self._own.scaler = self._decoder(), VideoReformatter()
+            images = [*self._own.codec.decode(group.first), *self._own.codec.decode(None)]
+            self._own.codec.flush_buffers()
+            if not images or images[0].is_corrupt:
+                return None
+            picture = Frame(0, 0, images[0]).to_array(_SIZE, grey=True, scaler=self._own.scaler)
+        except av.FFmpegError:
+            vars(self._own).clear()
+            return None
+        return Look(blanked(picture, self._ignore))
+
+    def _decoder(self) -> VideoCodecContext:
+        codec = cast(VideoCodecContext, av.CodecContext.create(self._like.name, "r"))
+        codec.extradata, codec.width, codec.height = self._like.extradata, self._like.width, self._like.height
+        codec.thread_count = 1
+        codec.options = {"max_pixels": str(MAX_PIXELS), "skip_loop_filter": "all"}  # blocks vanish in the scaling
+        return codec
