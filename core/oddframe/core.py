@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from oddframe.runtime.cache import replacing as replacing
     from oddframe.suggestions import did_you_mean as did_you_mean
     from oddframe.training.fitting import TrainingReport as TrainingReport
+    from oddframe.urls import Url as Url
     from oddframe.video.frames import Frame as Frame
     from oddframe.video.frames import Gap as Gap
     from oddframe.video.frames import Skipped as Skipped
@@ -103,6 +104,7 @@ else:
         "oddframe.runtime.cache": "replacing",
         "oddframe.suggestions": "did_you_mean",
         "oddframe.training.fitting": "TrainingReport",
+        "oddframe.urls": "Url",
         "oddframe.video.frames": "Frame Gap Skipped",
         "oddframe.video.listing": "find_videos",
         "oddframe.video.reading": "frame_times read_video",
