@@ -1,15 +1,17 @@
 """Choosing a site's threshold from its normal footage."""
 
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import gamma
 
 from oddframe.detection.events import EventTracker
+from oddframe.detection.model import Model
 from oddframe.detection.timeline import Timeline
-from oddframe.errors import DataError
+from oddframe.errors import ConfigError, DataError
 from oddframe.interfaces.labels import Labels
 from oddframe.recipe import EventConfig
 
@@ -42,6 +44,29 @@ class Calibration:
 def upper_bound(count: int) -> float:
     """The highest mean of a Poisson process that would not make so few alarms a surprise."""
     return float(gamma.ppf(_CONFIDENCE, count + 1))
+
+
+def calibrated(model: Model, timelines: Iterable[Timeline], per_day: float) -> tuple[Model, Calibration]:
+    """The model with its new threshold. `timelines` are not asked for until the request is known to make sense."""
+    manifest = model.manifest
+    if not 0 < per_day < math.inf:
+        raise ConfigError(f"the false alarms a day are {per_day:g}; they must be above 0")
+    if not manifest.has_normal:
+        raise ConfigError(f'"{model.name}" names actions, one of which always holds, so it has no false alarms')
+    current = max(manifest.thresholds.values())
+    result = calibrate(list(timelines), model.head.labels, model.recipe.events, per_day, current)
+    # Other figures were measured at another threshold; only those that need none still hold.
+    metrics = {
+        how: {name: value for name, value in measured.items() if "auc" in name or "average_precision" in name}
+        for how, measured in manifest.metrics.items()
+    }
+    metrics["calibration"] = {
+        "hours": result.footage_s / 3600,
+        "false_alarms": result.false_alarms,
+        "most_per_day": result.most_per_day,
+    }
+    changes = {"thresholds": dict.fromkeys(manifest.labels, result.threshold), "metrics": metrics}
+    return model.with_manifest(manifest.model_copy(update=changes)), result
 
 
 def calibrate(

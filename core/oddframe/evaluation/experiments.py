@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from oddframe.detection.network import FrozenExtractor
+from oddframe.detection.model import Model
 from oddframe.errors import ConfigError
 from oddframe.evaluation.run_files import (
     check_run_destination,
@@ -16,13 +16,11 @@ from oddframe.evaluation.run_files import (
 )
 from oddframe.evaluation.runs import Run, Trial
 from oddframe.progress import Progress
-from oddframe.recipe import Recipe
 from oddframe.runtime.cache import cache_key
 from oddframe.runtime.fingerprints import code_digest
 from oddframe.training.data import Data
 from oddframe.training.fitting import Plan, Trainer
 from oddframe.training.splits import draw_folds
-from oddframe_registry.bundle import Bundle
 
 _DEFAULT_FOLDS = 5
 _MOST = 1000  # seeds, and folds
@@ -30,7 +28,6 @@ _MOST = 1000  # seeds, and folds
 
 @dataclass(frozen=True)
 class Experiment:
-    model: str
     seeds: int
     folds: int | None
     out: Path | None
@@ -43,19 +40,11 @@ class Experiment:
         if self.out and not holds_run(self.out):  # whether a run in it is this one shows later
             check_run_destination(self.out, overwrite=False)
 
-    def run(
-        self,
-        recipe: Recipe,
-        extractor: FrozenExtractor,
-        start: Bundle | None,
-        data: Data,
-        *,
-        fps: float | None,
-        progress: Progress,
-    ) -> Run:
+    def run(self, model: Model, data: Data, *, fps: float | None, progress: Progress) -> Run:
+        recipe = model.recipe
         if self.folds and recipe.training.test:
             raise ConfigError("folds and training.test each choose the test videos; give only one of them")
-        trainer = Trainer(recipe, extractor, start, data, fps=fps, progress=progress, measured=True)
+        trainer = Trainer(model, data, fps=fps, progress=progress, measured=True)
         given = [clip.split for clip in trainer.clips]
         folds = self.folds or (None if recipe.training.test or "test" in given else _DEFAULT_FOLDS)
         planned: list[tuple[int, int | None, Plan]] = []  # all of them first: an impossible split then costs nothing
@@ -67,7 +56,7 @@ class Experiment:
             wholes = {clip.source: clip.whole for clip in trainer.clips}.values()
             truth = [[(each.start_s, each.end_s) for each in whole.stretches] for whole in wholes]
             key = cache_key(trainer.key(given, trainer.recipe), truth, folds, code_digest("oddframe.training"))
-            start_run(self.out, self.model, described, key, overwrite=self.overwrite)
+            start_run(self.out, model.name, described, key, overwrite=self.overwrite)
 
         trials = []
         for count, (seed, fold, plan) in enumerate(planned):
@@ -82,7 +71,7 @@ class Experiment:
                 trial = replace(trial, evaluation=replace(trial.evaluation, failed=trainer.failed))
                 write_trial(trial, self.out)
             trials.append(trial)
-        run = Run(self.model, described, trials)
+        run = Run(model.name, described, trials)
         if self.out:
             finish_run(run, self.out)
         return run

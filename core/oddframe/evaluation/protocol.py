@@ -7,21 +7,22 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from oddframe.detection.events import EventTracker
-from oddframe.detection.head import Head
+from oddframe.detection.model import Model
 from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.windows import Scores
 from oddframe.errors import DataError, VideoError
 from oddframe.evaluation.metrics import Evaluation
+from oddframe.evaluation.run_files import check_run_destination, write_run
+from oddframe.evaluation.runs import Run, Trial
 from oddframe.evaluation.scored import ScoredVideo, Span
 from oddframe.evaluation.scoring import Scoring
 from oddframe.interfaces.dataset import NORMAL, Record
 from oddframe.progress import Progress
-from oddframe.recipe import EventConfig, Recipe
+from oddframe.recipe import EventConfig
 from oddframe.training.clips import Clip, load_clips
 from oddframe.training.data import Data, read_records, with_one_incident
 from oddframe.training.identities import identify
 from oddframe.training.splits import given_splits, say_twins
-from oddframe_registry.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
@@ -63,15 +64,27 @@ def _scored(clip: Clip, steps: Scores, tracker: EventTracker) -> ScoredVideo:
 
 
 def evaluate(
-    manifest: Manifest,
-    recipe: Recipe,
-    extractor: FrozenExtractor,
-    head: Head,
-    data: Data,
-    *,
-    fps: float | None,
-    progress: Progress,
+    model: Model, data: Data, *, out: str | Path | None, overwrite: bool, fps: float | None, progress: Progress
 ) -> Evaluation:
+    learnt = set(model.manifest.data.fingerprints)
+    if out is not None:
+        check_run_destination(Path(out), overwrite=overwrite)
+    records, others = _records_for(model, data)
+    clips, failed = load_clips(records, model.extractor, fps=fps, progress=progress)
+    twins = _twins(clips, others, model.extractor)
+    say_twins(twins, "the figures count them")
+    recipe = model.recipe
+    scoring = Scoring(model.head.scorer().scorer, recipe.window, model.head.labels)
+    evaluation = replace(measure(clips, scoring, model.thresholds, recipe.events, learnt), twins=twins, failed=failed)
+    if out is not None:
+        trial = Trial(evaluation, {"test": [video.source for video in evaluation.videos]}, recipe.training.seed)
+        write_run(Run(model.name, recipe.model_dump(mode="json"), [trial]), Path(out), overwrite=overwrite)
+    return evaluation
+
+
+def _records_for(model: Model, data: Data) -> tuple[list[Record], list[Record]]:
+    """Those to measure on, whose labels the model knows; and the others."""
+    recipe, head = model.recipe, model.head
     records = read_records(data)
     if recipe.loss is None and len(head.labels.names) == 1:  # it has learned no data's name for an incident
         records = with_one_incident(records, head.labels.names[0])
@@ -82,14 +95,7 @@ def evaluate(
         found.add(NORMAL)  # the rest of a video with times
     if unknown := sorted(found - set(known)):
         raise DataError(f"the data has the labels {', '.join(unknown[:20])}; the model knows only {', '.join(known)}")
-
-    clips, failed = load_clips(records, extractor, fps=fps, progress=progress)
-    twins = _twins(clips, others, extractor)
-    say_twins(twins, "the figures count them")
-    thresholds = {label: manifest.thresholds[label] for label in manifest.labels}
-    scoring = Scoring(head.scorer().scorer, recipe.window, head.labels)
-    evaluation = measure(clips, scoring, thresholds, recipe.events, set(manifest.data.fingerprints))
-    return replace(evaluation, twins=twins, failed=failed)
+    return records, others
 
 
 def _measured_part(records: list[Record]) -> tuple[list[Record], list[Record]]:

@@ -12,16 +12,21 @@ from oddframe.errors import DataError, OnlyNormalError
 from oddframe.interfaces.dataset import NORMAL, Dataset, Record
 from oddframe.interfaces.labels import Labels
 from oddframe.suggestions import did_you_mean
+from oddframe.video.listing import FEATURES_SUFFIX, VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
 Data = str | Path | Iterable[Record]
 """A folder of classes, a CSV file, `NAME[,OPTION=VALUE]...:ROOT` for a registered data set, or records."""
 
+_ONE_SOURCE = ""  # the layout of a lone video, which no data set reads
+
 
 def read_records(data: Data) -> list[Record]:
     if isinstance(data, str | Path):
         name, options, root = _layout(data)
+        if name == _ONE_SOURCE:
+            raise DataError(f"{data} is one video, with no label; give a folder of classes or a CSV file")
         component = installed().component("dataset", name)
         dataset: Dataset = component(component.Config.parse(options, where=name))
         try:
@@ -34,6 +39,15 @@ def read_records(data: Data) -> list[Record]:
     if not records:
         raise DataError("the data set lists no videos")
     return records
+
+
+def footage_at(data: Data) -> Path | None:
+    """The video or folder that `data` is, unless it is a list of them or a registered data set."""
+    if isinstance(data, str | Path):
+        name, _, root = _layout(data)
+        if name in ("folder", _ONE_SOURCE) and root == Path(data):
+            return root
+    return None
 
 
 def with_one_incident(records: list[Record], label: str) -> list[Record]:
@@ -55,7 +69,8 @@ def _plain(name: str) -> str:
 
 def _layout(data: str | Path) -> tuple[str, dict[str, str], Path]:
     if (path := Path(data)).exists():
-        return "folder" if path.is_dir() else "csv", {}, path
+        alone = path.suffix.lower() in (*VIDEO_SUFFIXES, FEATURES_SUFFIX)
+        return "folder" if path.is_dir() else _ONE_SOURCE if alone else "csv", {}, path
     named, colon, root = str(data).partition(":")
     name, *pairs = named.split(",")
     known = installed().names("dataset")

@@ -11,6 +11,7 @@ from typing import NamedTuple, get_args
 import torch
 
 from oddframe import __version__
+from oddframe.detection.model import Model
 from oddframe.detection.modules import build_head, build_loss, packages_of, weights_of
 from oddframe.detection.network import FrozenExtractor
 from oddframe.discovery.catalog import installed
@@ -35,7 +36,7 @@ from oddframe.training.loop import Standing, train
 from oddframe.training.normal_footage import ANOMALY, CachedFootage, read_with_normal
 from oddframe.training.splits import assign_splits, groups_of, say_twins, without_twins
 from oddframe.video.video import check_fps
-from oddframe_registry.bundle import Bundle, Weights
+from oddframe_registry.bundle import Weights
 from oddframe_registry.manifest import Manifest, TrainingData
 
 log = logging.getLogger(__name__)
@@ -74,19 +75,10 @@ class Fitted:
 
 
 class Trainer:
-    """`start` is a trained model whose head to go on from. If the result is to be `measured`, it needs incidents."""
+    """If the result is to be `measured`, the data needs incidents."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        extractor: FrozenExtractor,
-        start: Bundle | None,
-        data: Data,
-        *,
-        fps: float | None,
-        progress: Progress,
-        measured: bool = False,
-    ) -> None:
+    def __init__(self, model: Model, data: Data, *, fps: float | None, progress: Progress, measured: bool) -> None:
+        recipe, extractor, start = model.recipe, model.extractor, model.start()
         check_fps(fps)
         kind = installed().component("head", recipe.head.name)
         if issubclass(kind, TextHead):

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -13,7 +12,7 @@ from oddframe.errors import DataError
 from oddframe.interfaces.dataset import NORMAL, Record
 from oddframe.interfaces.head import Footage
 from oddframe.training.clips import Clip
-from oddframe.training.data import Data, read_records, with_one_incident
+from oddframe.training.data import Data, footage_at, read_records, with_one_incident
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +22,7 @@ _CLASS_NAME = re.compile(r"normal|anomal|incident|fight|violen", re.IGNORECASE)
 
 def read_with_normal(data: Data, extractor: FrozenExtractor) -> list[Record]:
     """A video, or a folder with no class called normal, is all normal footage. Other incidents become one."""
-    if (
-        isinstance(data, str | Path)
-        and (path := Path(data)).exists()
-        and path.suffix.lower() not in (".csv", ".tsv", ".txt")
-    ):
+    if path := footage_at(data):
         sources = extractor.sources_in(path)
         if not any(part.strip().lower() == NORMAL for source in sources for part in source.relative_to(path).parts[:2]):
             folders = sorted({part for source in sources for part in source.relative_to(path).parts[:-1]})

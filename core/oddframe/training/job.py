@@ -1,0 +1,38 @@
+"""One call of `fit`: check where the results will go, train, and save them."""
+
+from pathlib import Path
+
+from oddframe.detection.model import Model
+from oddframe.evaluation.run_files import check_run_destination, write_run
+from oddframe.evaluation.runs import Run, Trial
+from oddframe.progress import Progress
+from oddframe.training.data import Data
+from oddframe.training.fitting import Trainer, TrainingReport
+from oddframe_registry.bundle import check_destination, write_bundle
+
+
+def fit(
+    model: Model,
+    data: Data,
+    *,
+    out: str | Path | None,
+    run: str | Path | None,
+    overwrite: bool,
+    fps: float | None,
+    progress: Progress,
+) -> tuple[Model, TrainingReport]:
+    if out is not None:
+        check_destination(Path(out), overwrite=overwrite)
+    if run is not None:
+        check_run_destination(Path(run), overwrite=overwrite, bundle=out)
+    seed = model.recipe.training.seed
+    trainer = Trainer(model, data, fps=fps, progress=progress, measured=run is not None)
+    fitted = trainer.fit(trainer.plan(seed), progress)
+    trained = model.with_head(fitted.manifest, fitted.head_weights, fitted.extractor)
+    if out is not None:
+        write_bundle(trained.bundle(), Path(out), overwrite=overwrite)
+    if run is not None:
+        trial = Trial.of(fitted.report, seed)
+        write_run(Run(model.name, fitted.manifest.recipe, [trial]), Path(run), overwrite=overwrite)
+    fitted.checkpoint.unlink(missing_ok=True)
+    return trained, fitted.report
