@@ -1,6 +1,7 @@
 """A scan of files, from its options to its timelines and sinks."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TypedDict
@@ -10,6 +11,7 @@ from oddframe.detection.scanner import Scanner
 from oddframe.detection.timeline import Timeline
 from oddframe.interfaces.sink import Sink
 from oddframe.progress import Progress, silent
+from oddframe.recordings.files import recording_of
 from oddframe.video.reading import Reading
 from oddframe.video.regions import checked_regions
 
@@ -47,5 +49,10 @@ def _delivered(
 ) -> Timeline:
     if sinks:
         path = Path(timeline.source)
-        deliver(scanner.source(timeline.source, thresholds, path=path, started_at=timeline.started_at), timeline, sinks)
+        recording = None if scanner.extractor.reader else recording_of(path, fps)
+        with closing(recording) if recording else nullcontext():
+            source = scanner.source(
+                timeline.source, thresholds, path=path, recording=recording, started_at=timeline.started_at
+            )
+            deliver(source, timeline, sinks)
     return timeline

@@ -50,20 +50,23 @@ class VideoFile(Video):
         raise VideoError(f"no frame could be decoded: the video is empty, damaged, or above {SIZE_LIMIT}")
 
     def timed_packets(self) -> Iterator[list[TimedPacket]]:
-        """Its groups from the first keyframe on, with nothing decoded. Their stream is open until this ends."""
+        """Its groups from the first keyframe on, with nothing decoded. Their stream is open until this ends.
+
+        If the first packets give no picture, as when a file begins in mid-stream, a scan's clock starts after them.
+        """
         passed: deque[Group] = deque()
 
         def pass_over(groups: Iterator[Group], _: VideoStream) -> Iterator[tuple[Group, bool]]:
             for group in itertools.dropwhile(lambda group: not group.first.is_keyframe, groups):
-                if group.shown():
-                    passed.append(group)
-                    yield group, False
+                passed.append(group)
+                yield group, False
 
         spans = ((each.start_s, each.end_s) for each in self._read(pass_over, strict=True) if isinstance(each, Skipped))
         for first in spans:
-            group = passed.popleft()
+            while not (group := passed.popleft()).shown():  # an edit list hides it, but the next may build on it
+                yield [TimedPacket(packet, None, lost) for packet, lost in group.packets]
             shown_s = dict(zip(map(id, group.shown()), itertools.chain([first], spans), strict=False))
-            yield [TimedPacket(packet, shown_s.get(id(packet))) for packet, _ in group.packets]
+            yield [TimedPacket(packet, shown_s.get(id(packet)), lost) for packet, lost in group.packets]
 
     def _skim(self, groups: Iterator[Group], stream: VideoStream) -> Iterator[tuple[Group, bool]]:
         format_name = stream.container.format.name

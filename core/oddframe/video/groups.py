@@ -35,6 +35,7 @@ class TimedPacket(NamedTuple):
     packet: "Packet[Any]"
     shown_s: tuple[float, float] | None
     """From when until when, on a scan's clock. None if it is only there for others to build on."""
+    after_loss: bool = False
 
 
 def grouped(packets: "Iterable[tuple[Packet[Any], bool]]", least_packets: int) -> Iterator[Group]:
