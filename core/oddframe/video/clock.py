@@ -1,12 +1,11 @@
 """From decoded pictures and their raw timestamps to frames and gaps on one clock that starts at zero."""
 
-import itertools
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from av import VideoFrame
 
@@ -64,15 +63,18 @@ def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[F
     usual_s: float | None = None
     briefest_s = math.inf
     stamps_s: deque[float] = deque(maxlen=_OUT_OF_ORDER)
-    for (start_s, shot), following, after in _look_ahead(_clocked(shots, bounds, nominal_s)):
+    clocked = _LookAhead(_clocked(shots, bounds, nominal_s))
+    for start_s, shot in clocked:
         if usual_s is None and start_s > 0:
             yield Gap(0.0, start_s, DAMAGED)
         stamps_s += [] if shot.stamp_s is None else [shot.stamp_s]
-        if following is None:
+        if (following := clocked.ahead(1)) is None:
             yield from _ending(start_s, shot, max(stamps_s, default=math.inf), bounds, usual_s or nominal_s)
             return
         next_s, lost = following[0], following[1].lost
-        pause_s, next_pause_s = next_s - start_s, after[0] - next_s if after else 0
+        pause_s = next_s - start_s
+        after = clocked.ahead(2) if pause_s > HOLE_S else None
+        next_pause_s = after[0] - next_s if after else 0
         briefest_s = min(briefest_s, pause_s, next_pause_s or math.inf)
         compared_s = briefest_s if pause_s > OUTAGE_S else max(usual_s or 0, next_pause_s) or pause_s
         if lost or pause_s > min(max(HOLE_S, HOLE_RATIO * compared_s), LONGEST_FRAME_S):
@@ -109,13 +111,14 @@ def _clocked(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterato
     offset_s: float | None = None
     time_s: float | None = None
     last_stamp_s, behind = -math.inf, 0
-    for shot, following, _ in _look_ahead(shots):
+    coming = _LookAhead(shots)
+    for shot in coming:
         stamp_s = shot.stamp_s
         if time_s is None:
             began_s = bounds.first_s
             time_s = 0.0 if began_s is None or stamp_s is None else max(0.0, stamp_s - began_s)
             offset_s = None if stamp_s is None else time_s - stamp_s
-        elif stamp_s is None or _is_stray(last_stamp_s, stamp_s, following):
+        elif stamp_s is None or _is_stray(last_stamp_s, stamp_s, coming):
             time_s, shot = time_s + nominal_s * (1 + shot.lost), replace(shot, stamp_s=None)
         elif offset_s is not None and stamp_s + offset_s > time_s + _INSTANT_S:
             time_s, behind = stamp_s + offset_s, 0
@@ -130,18 +133,27 @@ def _clocked(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterato
         yield time_s, shot
 
 
-def _is_stray(before_s: float, stamp_s: float, following: Shot | None) -> bool:
+def _is_stray(before_s: float, stamp_s: float, coming: "_LookAhead[Shot]") -> bool:
     """Whether one timestamp lies far from two neighbours that agree with each other."""
+    following = None if abs(stamp_s - before_s) < _RESTART_S else coming.ahead(1)
     if following is None or following.stamp_s is None or following.stamp_s < before_s:
         return False
     return not before_s - _RESTART_S < stamp_s < following.stamp_s + _RESTART_S
 
 
-def _look_ahead(items: Iterable[_T]) -> Iterator[tuple[_T, _T | None, _T | None]]:
-    """Each item with the two after it. `itertools.tee` would keep dozens of decoded pictures alive."""
-    current: _T | None = None
-    following: _T | None = None
-    for after in itertools.chain(items, [None, None]):
-        if current is not None:
-            yield current, following, after
-        current, following = following, after
+class _LookAhead(Generic[_T]):
+    """Reads ahead only when asked to, since each item ahead is a frame's delay to a camera's alerts."""
+
+    def __init__(self, items: Iterable[_T]) -> None:
+        self._items = iter(items)
+        self._held: deque[_T | None] = deque()
+
+    def __iter__(self) -> Iterator[_T]:
+        while (item := self.ahead(1)) is not None:
+            self._held.popleft()
+            yield item
+
+    def ahead(self, count: int) -> _T | None:
+        while len(self._held) < count:
+            self._held.append(next(self._items, None))
+        return self._held[count - 1]
