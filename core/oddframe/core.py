@@ -62,6 +62,9 @@ if TYPE_CHECKING:
     from oddframe.interfaces.sink import Notice as Notice
     from oddframe.interfaces.sink import Sink as Sink
     from oddframe.interfaces.sink import Source as Source
+    from oddframe.live.cameras import Camera as Camera
+    from oddframe.live.cameras import read_cameras as read_cameras
+    from oddframe.live.watch import Watch as Watch
     from oddframe.recipe import Recipe as Recipe
     from oddframe.runtime.cache import replacing as replacing
     from oddframe.suggestions import did_you_mean as did_you_mean
@@ -100,6 +103,8 @@ else:
         "oddframe.interfaces.loss": "BagLoss Bags Loss",
         "oddframe.interfaces.recording": "Cut Recording",
         "oddframe.interfaces.sink": "Notice Sink Source",
+        "oddframe.live.cameras": "Camera read_cameras",
+        "oddframe.live.watch": "Watch",
         "oddframe.recipe": "Recipe",
         "oddframe.runtime.cache": "replacing",
         "oddframe.suggestions": "did_you_mean",

@@ -18,6 +18,7 @@ from oddframe.cli.push import push
 from oddframe.cli.scan import scan
 from oddframe.cli.terminal import reporting_errors
 from oddframe.cli.train import train
+from oddframe.cli.watch import watch
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -43,6 +44,7 @@ def main(
 
 for command in (
     scan,
+    watch,
     train,
     calibrate,
     evaluate,

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from oddframe.evaluation.runs import Run
     from oddframe.interfaces.extractor import Extractor
     from oddframe.interfaces.head import TemporalHead
+    from oddframe.live.cameras import Cameras
+    from oddframe.live.watch import Watch, WatchOptions
     from oddframe.training.data import Data
     from oddframe.training.fitting import TrainingReport
 
@@ -85,6 +87,12 @@ class Detector:
     def scan_all(self, paths: Paths, **options: Unpack[ScanOptions]) -> Iterator[Timeline]:
         """Scan files and folders, giving each video's timeline as it finishes; one that fails has its `error` set."""
         return scan_files(self._scanner(), self._source_names(paths), **options)
+
+    def watch(self, cameras: "Cameras", **options: "Unpack[WatchOptions]") -> "Watch":
+        """Start following live cameras. Use the result in a `with` block, and iterate over it for their notices."""
+        from oddframe.live.watch import Watch
+
+        return Watch(self._scanner(), cameras, **options)
 
     def fit(
         self,

@@ -1,0 +1,1 @@
+"""Following cameras: from their addresses to notices, as things happen."""
