@@ -9,17 +9,45 @@ from torch import Tensor, nn
 
 from oddframe.interfaces.head import TemporalHead
 from oddframe.interfaces.labels import Labels
+from oddframe.runtime.hardware import limit_torch
+
+limit_torch()  # here, since whatever trains, traces or scores with torch imports this module
 
 
 class Eager:
     def __init__(self, module: nn.Module, device: str) -> None:
-        self._module, self._device = module.to(device), device
+        self._module, self._device = module.to(device), torch.device(device)
 
     def __call__(self, *inputs: NDArray[Any]) -> NDArray[np.float32]:
         with torch.inference_mode():
-            output = self._module.eval()(*(torch.from_numpy(given).to(self._device) for given in inputs))
+            output = self._module.eval()(*map(self._sent, inputs))
             values: NDArray[np.float32] = output.float().cpu().numpy()
         return values
+
+    def _sent(self, given: NDArray[Any]) -> Tensor:
+        tensor = torch.from_numpy(given)
+        if self._device.type != "cuda":
+            return tensor
+        # From a pinned buffer the copy runs while the kernels are being queued. Torch keeps those buffers for reuse.
+        return tensor.pin_memory().to(self._device, non_blocking=True)
+
+
+class HalfEager(Eager):
+    """An extractor with its products and convolutions in float16. Norms and softmax stay in float32 on CUDA."""
+
+    precision = "float16"
+
+    def __call__(self, *inputs: NDArray[Any]) -> NDArray[np.float32]:
+        (steps,) = inputs
+        values = self.unguarded(steps)
+        overflowed = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
+        if overflowed.any():  # float16 ends at 65,504
+            values[overflowed] = super().__call__(steps[overflowed])
+        return values
+
+    def unguarded(self, steps: NDArray[np.uint8]) -> NDArray[np.float32]:
+        with torch.autocast(self._device.type, torch.float16):
+            return super().__call__(steps)
 
 
 class StepScores(nn.Module):
