@@ -96,6 +96,14 @@ def test_a_users_own_weights_are_used_and_the_name_gets_its_tag(publish, tmp_pat
     assert (built.config.model, built.features.space) == (SMALL, "me/mine")
 
 
+def test_int8_is_the_default_only_for_the_weights_and_the_size_that_were_measured(publish, monkeypatch):
+    publish(SMALL)
+    unmeasured = extractor(model=SMALL)
+    monkeypatch.setattr(timm_extractor, "GOOD_IN_INT8", {unmeasured.config.pin.sha256})
+    built = [unmeasured, extractor(model=SMALL), extractor(model=SMALL, size=64)]
+    assert ["int8" in each.precisions for each in built] == [False, True, False]
+
+
 def test_weights_that_would_make_denormals_are_zeroed(publish):
     publish(SMALL, lambda network: network.bn1.bias.data.fill_(1e-30))
     assert not extractor(model=SMALL).network.bn1.bias.any()

@@ -20,8 +20,9 @@ from oddframe.runtime.cache import cache_key
 from oddframe.runtime.encoding import Encoder, random_steps
 from oddframe.runtime.fingerprints import code_digest, weights_digest
 from oddframe.runtime.graphs import Graph
-from oddframe.runtime.hardware import cores
+from oddframe.runtime.hardware import cores, limit_torch
 from oddframe.runtime.pipeline import Ended, Item, encode_sources
+from oddframe.runtime.precision import Precision, offer_for, require_near
 from oddframe.video.listing import find_videos
 from oddframe.video.reading import Reading
 from oddframe_registry.bundle import Weights
@@ -29,6 +30,7 @@ from oddframe_registry.manifest import TrainingData
 
 if TYPE_CHECKING:
     from oddframe.interfaces.extractor import Extractor, FeatureReader
+    from oddframe.runtime.eager import Eager
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +47,13 @@ class FrozenExtractor:
         self, recipe: Recipe, weights: Weights | None, device: str, taught_by: TrainingData | None = None
     ) -> None:
         self._recipe, self._stored, self.device, self.taught_by = recipe, weights, device, taught_by
+        self._offer = offer_for(device)
 
     @cached_property
     def module(self) -> "Extractor":
         from oddframe.detection.modules import build_extractor
 
+        limit_torch()
         return build_extractor(self._recipe, self._stored).to(self.device)
 
     @cached_property
@@ -124,7 +128,7 @@ class FrozenExtractor:
 
     @cached_property
     def key(self) -> str:
-        return cache_key(__version__, self.part.model_dump(), weights_digest(self.weights))
+        return cache_key(__version__, self.part.model_dump(), weights_digest(self.weights), self._offer)
 
     @cached_property
     def cached_graph(self) -> Graph | None:
@@ -139,10 +143,27 @@ class FrozenExtractor:
         if graph := self.cached_graph or self._compile():
             sampling = Sampling.model_validate_json(graph.metadata["sampling"])
             return Encoder(graph, sampling, FeatureSpec.model_validate_json(graph.metadata["features"]), cores())
-        from oddframe.runtime.eager import Eager
+        return Encoder(self._eager(), self.module.sampling, self.module.features, batch_bytes=_GPU_BATCH_BYTES)
 
-        module = self.module
-        return Encoder(Eager(module, self.device), module.sampling, module.features, batch_bytes=_GPU_BATCH_BYTES)
+    @property
+    def precision(self) -> Precision:
+        """What `encoder` runs in."""
+        precision: Precision = getattr(self.encoder.run, "precision", "float32")
+        return precision
+
+    def _eager(self) -> "Eager":
+        from oddframe.runtime.eager import Eager, HalfEager
+
+        full = Eager(self.module, self.device)
+        if self._offer.taken_by(self.module) == "float16":
+            half, steps = HalfEager(self.module, self.device), random_steps(self.module.sampling, 2)
+            try:
+                require_near(half.unguarded(steps), full(steps), "float16")
+            except (RuntimeError, ValueError) as error:
+                log.warning('the extractor "%s" runs in float32, which is slower: %s', self.part.name, error)
+            else:
+                return half
+        return full
 
     @property
     def _graph_key(self) -> str:
@@ -161,4 +182,5 @@ class FrozenExtractor:
             key=self._graph_key,
             name=f'the extractor "{self.part.name}"',
             metadata={"sampling": module.sampling.model_dump_json(), "features": module.features.model_dump_json()},
+            precision=self._offer.taken_by(module),
         )

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -31,6 +31,15 @@ class Extractor(Component, nn.Module, ABC):
     Set it to False if the constructor fetches them, and have it put the pinned `Pretrained` in `self.config`:
     a bundle records the config as it stands after construction.
     """
+
+    precisions: tuple[Literal["float16", "int8"], ...] = ()
+    """What it may run in besides float32 while it is frozen: float16 on CUDA, int8 on a CPU that has VNNI.
+
+    Name one only if it costs no accuracy. The constructor may set it, as it may `precisions_on_request`.
+    """
+
+    precisions_on_request: tuple[Literal["float16", "int8"], ...] = ()
+    """Those that it runs in only when the variable ODDFRAME_PRECISION names them."""
 
     @abstractmethod
     def forward(self, steps: Tensor) -> Tensor:

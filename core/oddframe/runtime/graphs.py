@@ -4,13 +4,14 @@ import json
 import logging
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.runtime.cache import cache_folder, replacing
 from oddframe.runtime.fingerprints import unchanged
+from oddframe.runtime.precision import Precision
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads; it reports home by default
 import onnxruntime
@@ -30,8 +31,12 @@ class Graph:
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._inputs = [int(given.name.removeprefix("input")) for given in self._session.get_inputs()]
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.precision = cast(Precision, self.metadata.get("precision", "float32"))
 
     def __call__(self, *inputs: NDArray[Any]) -> NDArray[np.float32]:
+        if self.precision == "int8" and len(inputs[0]) > 1:
+            # The size of a batch can change the last bit of a float32 sum, and rounding would make a whole level of it.
+            return np.concatenate([self(*(given[None] for given in step)) for step in zip(*inputs, strict=True)])
         # An input that the module ignores, such as a head's mask, is not in its graph.
         output: NDArray[np.float32] = self._session.run(None, {f"input{at}": inputs[at] for at in self._inputs})[0]
         return output

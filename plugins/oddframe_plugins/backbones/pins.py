@@ -27,3 +27,8 @@ PINS = {
         ),
     ]
 }
+
+# Their accuracy in int8 is within half a point of float32's, at their own size. bench/precision.py measures it.
+GOOD_IN_INT8 = {
+    PINS["timm/convnext_tiny.fb_in22k_ft_in1k"].sha256,
+}

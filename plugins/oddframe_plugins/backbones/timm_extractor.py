@@ -4,7 +4,7 @@ The paper resizes frames to 800x800; the default here is the size that the netwo
 picture is always used, with no centre crop, since an incident may be at its edge.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import timm
 import torch
@@ -12,7 +12,7 @@ from pydantic import Field
 from torch import Tensor
 
 from oddframe import core
-from oddframe_plugins.backbones.pins import PINS
+from oddframe_plugins.backbones.pins import GOOD_IN_INT8, PINS
 
 # Products of smaller weights are denormal floats, which a CPU handles slowly: DenseNet-121 runs five times slower.
 _NEGLIGIBLE = 1e-12
@@ -28,6 +28,8 @@ class TimmExtractor(core.Extractor):
 
     config: Config
     stores_weights = False
+    precisions: tuple[Literal["float16", "int8"], ...] = ("float16",)
+    precisions_on_request = ("int8",)
     mean: Tensor
     std: Tensor
 
@@ -64,11 +66,13 @@ class TimmExtractor(core.Extractor):
             width=width, height=height, stride_s=1 / config.fps, keep_aspect=config.keep_aspect
         )
         self.features = core.FeatureSpec(dim=dim, space=pin.repo)
+        if pin.sha256 in GOOD_IN_INT8 and (height, width) == trained.input_size[1:]:
+            self.precisions += ("int8",)
 
     def forward(self, steps: Tensor) -> Tensor:
-        pictures = steps.flatten(0, 1).permute(0, 3, 1, 2).float()
+        pictures = steps[:, 0].permute(0, 3, 1, 2).float()
         features: Tensor = self.network((pictures - self.mean) / self.std)
-        return features[:, None]
+        return features.float()[:, None]
 
 
 def _pretrained_config(name: str) -> Any:

@@ -40,6 +40,7 @@ class ClipExtractor(core.Extractor):
 
     config: Config
     pretrained = False
+    precisions = ("float16",)
     space: ClassVar[str]
 
     def __init__(self, config: Config | None = None) -> None:

@@ -29,6 +29,8 @@ class Siglip(core.Extractor):
         fps: float = Field(default=1.0, gt=0, le=60, description="Steps in each second of video.")
 
     stores_weights = False
+    precisions = ("float16",)
+    precisions_on_request = ("int8",)
 
     def __init__(self, config: Config | None = None) -> None:
         super().__init__(config)
@@ -40,10 +42,10 @@ class Siglip(core.Extractor):
 
     def forward(self, steps: Tensor) -> Tensor:
         first, second = (steps[:, at].permute(0, 3, 1, 2).float() / 127.5 - 1 for at in (0, 1))
-        views = torch.stack([functional.avg_pool2d(first, 2), _closer(first, second)], dim=1).flatten(0, 1)
-        return functional.normalize(self.network(pixel_values=views).pooler_output, dim=1).reshape(
-            -1, 2, self.features.dim
-        )
+        with torch.autocast(steps.device.type, enabled=False):  # fourth powers of small changes vanish in float16
+            views = torch.stack([functional.avg_pool2d(first, 2), _closer(first, second)], dim=1).flatten(0, 1)
+        pooled = self.network(pixel_values=views).pooler_output.float()
+        return functional.normalize(pooled, dim=1).reshape(-1, 2, self.features.dim)
 
     def embed_text(self, texts: Sequence[str]) -> Tensor:
         from tokenizers import Tokenizer
