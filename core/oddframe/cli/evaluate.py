@@ -9,6 +9,8 @@ import typer
 from oddframe.cli import options
 from oddframe.cli.figures import describe, exit_if_any_failed
 from oddframe.cli.terminal import showing_progress
+from oddframe.errors import ConfigError
+from oddframe.training.team import processes
 
 
 def evaluate(
@@ -21,6 +23,8 @@ def evaluate(
     device: options.Device = "auto",
 ) -> None:
     """Measure a trained model on labelled videos."""
+    if processes() > 1:
+        raise ConfigError(f"evaluate runs in one process, and torchrun started {processes()}; run it without torchrun")
     from oddframe.detection.loading import open_model
 
     detector = open_model(model, device=device)

@@ -1,6 +1,7 @@
 """`oddframe experiment`."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,8 @@ from oddframe.cli import options
 from oddframe.cli.figures import exit_if_any_failed, number, span, title, warn_of_leaks
 from oddframe.cli.terminal import say, showing_progress
 from oddframe.cli.text import counted, table
+from oddframe.progress import silent
+from oddframe.training.team import is_lead
 
 
 def experiment(
@@ -28,10 +31,12 @@ def experiment(
     from oddframe.detection.loading import open_model
 
     detector = open_model(model, settings=options.parse_settings(settings), device=device)
-    with showing_progress() as progress:
+    with showing_progress() if is_lead() else nullcontext(silent) as progress:
         run = detector.experiment(
             data, seeds=seeds, folds=folds, out=out, overwrite=overwrite, fps=fps, progress=progress
         )
+    if not is_lead():
+        return
     if as_json:
         print(json.dumps(run.to_dict()))
     else:

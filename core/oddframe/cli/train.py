@@ -1,5 +1,6 @@
 """`oddframe train`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,8 @@ from oddframe.cli.figures import describe, exit_if_any_failed
 from oddframe.cli.terminal import say, showing_progress
 from oddframe.cli.text import counted
 from oddframe.errors import OnlyNormalError
+from oddframe.progress import silent
+from oddframe.training.team import is_lead
 
 if TYPE_CHECKING:
     from oddframe.training.fitting import TrainingReport
@@ -30,7 +33,7 @@ def train(
 
     def fit(name: str) -> "TrainingReport":
         detector = open_model(name, settings=options.parse_settings(settings), device=device)
-        with showing_progress() as progress:
+        with showing_progress() if is_lead() else nullcontext(silent) as progress:
             return detector.fit(data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
 
     try:
@@ -38,8 +41,12 @@ def train(
     except OnlyNormalError:
         if model != options.DEFAULT_MODEL or settings:
             raise
-        say(f"note: all the footage is normal, so {options.NORMAL_MODEL} is trained, which flags what departs from it")
-        report = fit(options.NORMAL_MODEL)
+        normal = options.NORMAL_MODEL
+        if is_lead():
+            say(f"note: all the footage is normal, so {normal} is trained, which flags what departs from it")
+        report = fit(normal)
+    if not is_lead():
+        return
     videos = counted(len(report.splits["train"]), "video")
     print(
         f"Trained on {videos}" + (f"; epoch {report.best_epoch} of {report.epochs} was kept." if report.epochs else ".")

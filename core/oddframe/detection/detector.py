@@ -16,7 +16,7 @@ from oddframe.errors import ConfigError, VideoError
 from oddframe.interfaces.dataset import NORMAL, Record
 from oddframe.progress import Progress, silent
 from oddframe.recipe import Recipe
-from oddframe.runtime.hardware import choose_device
+from oddframe.training.team import own_device
 from oddframe_registry.bundle import Bundle, write_bundle
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Detector:
     """Made by `core.load`. It keeps of `bundle` the weights that still fit `recipe`."""
 
     def __init__(self, recipe: Recipe, *, name: str, bundle: Bundle | None = None, device: str = "auto") -> None:
-        self.name, self.device = name, choose_device(device)
+        self.name, self.device = name, own_device(device)
         self._model = Model.of(name, recipe, bundle, self.device)
 
     def __repr__(self) -> str:
@@ -107,7 +107,8 @@ class Detector:
         """Train a new head on `data` in place of the one it has, and the extractor too if the recipe says so.
 
         The model is saved to `out`, and the split and every score to `run`, if those are given.
-        Repeating a call that was interrupted, or that could not save, resumes it.
+        Repeating a call that was interrupted, or that could not save, resumes it. Under torchrun every process must
+        make the call: they train together, and the one of rank 0 saves.
         """
         from oddframe.training.job import fit
 

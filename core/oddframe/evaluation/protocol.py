@@ -10,7 +10,7 @@ from oddframe.detection.events import EventTracker
 from oddframe.detection.model import Model
 from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.windows import Scores
-from oddframe.errors import DataError, VideoError
+from oddframe.errors import ConfigError, DataError, VideoError
 from oddframe.evaluation.metrics import Evaluation
 from oddframe.evaluation.run_files import check_run_destination, write_run
 from oddframe.evaluation.runs import Run, Trial
@@ -23,6 +23,7 @@ from oddframe.training.clips import Clip, load_clips
 from oddframe.training.data import Data, read_records, with_one_incident
 from oddframe.training.identities import identify
 from oddframe.training.splits import given_splits, say_twins
+from oddframe.training.team import is_lead
 
 log = logging.getLogger(__name__)
 
@@ -68,13 +69,15 @@ def evaluate(
 ) -> Evaluation:
     learnt = set(model.manifest.data.fingerprints)
     if out is not None:
+        if not is_lead():
+            raise ConfigError("each of torchrun's processes evaluates alone, so give `out` only in that of rank 0")
         check_run_destination(Path(out), overwrite=overwrite)
     records, others = _records_for(model, data)
     clips, failed = load_clips(records, model.extractor, fps=fps, progress=progress)
     twins = _twins(clips, others, model.extractor)
     say_twins(twins, "the figures count them")
     recipe = model.recipe
-    scoring = Scoring(model.head.scorer().scorer, recipe.window, model.head.labels)
+    scoring = Scoring(*model.head.scorer(), recipe.window, model.head.labels)
     evaluation = replace(measure(clips, scoring, model.thresholds, recipe.events, learnt), twins=twins, failed=failed)
     if out is not None:
         trial = Trial(evaluation, {"test": [video.source for video in evaluation.videos]}, recipe.training.seed)

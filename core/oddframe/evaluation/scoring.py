@@ -3,7 +3,7 @@
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,10 @@ from oddframe.interfaces.labels import Labels
 from oddframe.recipe import WindowConfig
 from oddframe.training.clips import Clip
 from oddframe.training.feature_cache import CachedVideo
+from oddframe.training.team import Team
 
 _STEPS_AT_ONCE = 1024
+_BYTES_AT_ONCE = 2**22  # of features: a larger batch's maps leave the CPU's cache, and take fresh pages each time
 
 Footage = tuple[CachedVideo, Sequence[range]]
 """Runs of a video's steps."""
@@ -29,11 +31,13 @@ def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> NDArray[np.float
 
 @dataclass(frozen=True)
 class Scoring:
-    """`encode` turns cached steps into features, where they are not features already."""
+    """`reach` is the head's. `encode` turns cached steps into features, where they are not features already."""
 
     scorer: Scorer
+    reach: int | None
     window: WindowConfig
     labels: Labels
+    team: Team = field(default_factory=Team)
     encode: Callable[[Features], Features] | None = None
 
     def clip_scores(self, clips: Sequence[Clip]) -> NDArray[np.float32]:
@@ -41,8 +45,11 @@ class Scoring:
         scored = self.step_scores([(clip.video, clip.runs) for clip in clips])
         return np.array([summed_up(scores, self.labels) for scores in scored])
 
-    def step_scores(self, footage: Sequence[Footage]) -> Iterator[Scores]:
+    def step_scores(self, footage: Sequence[Footage]) -> list[Scores]:
         """The scores of all the steps of each piece. Short pieces share batches."""
+        return self.team.divided(self._step_scores, footage)
+
+    def _step_scores(self, footage: Sequence[Footage]) -> Iterator[Scores]:
         for _, numbered in itertools.groupby(self._window_scores(footage), operator.itemgetter(0)):
             parts = [(scores.values, scores.start_s, scores.end_s) for _, scores in numbered]
             values, start_s, end_s = zip(*parts, strict=True)
@@ -50,11 +57,12 @@ class Scoring:
 
     def _window_scores(self, footage: Sequence[Footage]) -> Iterator[tuple[int, Scores]]:
         numbered = ((index, window) for index, piece in enumerate(footage) for window in self._windows(*piece))
-        while batch := list(itertools.islice(numbered, max(1, _STEPS_AT_ONCE // self.window.steps))):
-            indices, windows = zip(*batch, strict=True)
-            yield from zip(
-                indices, score_windows(windows, self.scorer, self.window.steps, len(self.labels.names)), strict=True
-            )
+        steps = self.window.steps if self.reach is None else None  # a head with a reach needs no padding
+        for first in numbered:
+            most_steps = min(_STEPS_AT_ONCE, _BYTES_AT_ONCE // first[1].features.values[0].nbytes)
+            others = itertools.islice(numbered, max(0, most_steps // self.window.steps - 1))
+            indices, windows = zip(first, *others, strict=True)
+            yield from zip(indices, score_windows(windows, self.scorer, steps, len(self.labels.names)), strict=True)
 
     def _windows(self, video: CachedVideo, runs: Sequence[range]) -> Iterator[Window]:
         windower = Windower(self.window)

@@ -37,6 +37,12 @@ def both_ways(forwards: nn.Module, backwards: nn.Module, steps: Tensor, mask: Te
     return torch.cat([forwards(steps)[0], take_steps(backwards(take_steps(steps, reverse))[0], reverse)], dim=-1)
 
 
+@torch.overrides.wrap_torch_function(lambda rows: (rows,))
+def batch_mean(rows: Tensor) -> Tensor:
+    """The mean over the first axis; when several processes train, over the rows of them all."""
+    return rows.mean(dim=0)
+
+
 class Standardise(nn.Module):
     """Brings each feature of layer-normed steps [B, L, W] to mean 0 and variance 1 over the training footage.
 
@@ -57,6 +63,6 @@ class Standardise(nn.Module):
     def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
         if self.training:
             real, weight = steps.detach()[mask], self.batches.add_(1).reciprocal().clamp(min=_LEAST_WEIGHT)
-            self.mean.lerp_(real.mean(dim=0), weight)
-            self.square.lerp_(real.square().mean(dim=0), weight)
+            self.mean.lerp_(batch_mean(real), weight)
+            self.square.lerp_(batch_mean(real.square()), weight)
         return (steps - self.mean) * (self.square - self.mean.square() + _LEAST_VARIANCE).rsqrt()

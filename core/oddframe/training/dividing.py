@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from sklearn.model_selection import GroupShuffleSplit
 
 _TRIES = 32
 
@@ -14,16 +13,17 @@ def draw(
     labels: NDArray[np.str_], groups: NDArray[np.intp], share: float, rng: np.random.RandomState
 ) -> NDArray[np.bool_] | None:
     """Of several plain draws of groups, the one that is nearest to `share` of every label."""
-    kinds, count = np.unique(labels, return_inverse=True)[1], len(np.unique(groups))
-    if count < 2:
+    kinds, owners = (np.unique(values, return_inverse=True)[1] for values in (labels, groups))
+    if (count := int(owners.max()) + 1) < 2:
         return None
     totals, size = np.bincount(kinds), min(max(1, round(share * count)), count - 1)
     best, lowest = None, np.inf
-    for _, held in GroupShuffleSplit(_TRIES, test_size=size, random_state=rng).split(groups, groups=groups):
+    for _ in range(_TRIES):
+        held = np.isin(owners, rng.permutation(count)[:size])
         shares = np.bincount(kinds[held], minlength=len(totals)) / totals
         if shares.min() > 0 and shares.max() < 1 and (distance := np.abs(shares - share).max()) < lowest:
             best, lowest = held, distance
-    return None if best is None else np.isin(np.arange(len(labels)), best)
+    return best
 
 
 def deal(

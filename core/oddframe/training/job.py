@@ -7,7 +7,9 @@ from oddframe.evaluation.run_files import check_run_destination, write_run
 from oddframe.evaluation.runs import Run, Trial
 from oddframe.progress import Progress
 from oddframe.training.data import Data
-from oddframe.training.fitting import Trainer, TrainingReport
+from oddframe.training.fitting import TrainingReport, fit_plan
+from oddframe.training.preparing import prepare
+from oddframe.training.team import joined
 from oddframe_registry.bundle import check_destination, write_bundle
 
 
@@ -21,18 +23,25 @@ def fit(
     fps: float | None,
     progress: Progress,
 ) -> tuple[Model, TrainingReport]:
-    if out is not None:
-        check_destination(Path(out), overwrite=overwrite)
-    if run is not None:
-        check_run_destination(Path(run), overwrite=overwrite, bundle=out)
-    seed = model.recipe.training.seed
-    trainer = Trainer(model, data, fps=fps, progress=progress, measured=run is not None)
-    fitted = trainer.fit(trainer.plan(seed), progress)
-    trained = model.with_head(fitted.manifest, fitted.head_weights, fitted.extractor)
-    if out is not None:
-        write_bundle(trained.bundle(), Path(out), overwrite=overwrite)
-    if run is not None:
-        trial = Trial.of(fitted.report, seed)
-        write_run(Run(model.name, fitted.manifest.recipe, [trial]), Path(run), overwrite=overwrite)
+    def check() -> None:
+        if out is not None:
+            check_destination(Path(out), overwrite=overwrite)
+        if run is not None:
+            check_run_destination(Path(run), overwrite=overwrite, bundle=out)
+
+    def save() -> None:
+        if out is not None:
+            write_bundle(trained.bundle(), Path(out), overwrite=overwrite)
+        if run is not None:
+            trial = Trial.of(fitted.report, seed)
+            write_run(Run(model.name, fitted.manifest.recipe, [trial]), Path(run), overwrite=overwrite)
+
+    with joined(model.extractor.device) as team:
+        team.by_lead(check)
+        seed, progress = model.recipe.training.seed, team.reporting(progress)
+        prepared = prepare(model, data, team, fps=fps, progress=progress, measured=run is not None)
+        fitted = fit_plan(prepared, prepared.plan(seed), team, progress)
+        trained = model.with_head(fitted.manifest, fitted.head_weights, fitted.extractor)
+        team.by_lead(save)
     fitted.checkpoint.unlink(missing_ok=True)
     return trained, fitted.report

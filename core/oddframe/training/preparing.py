@@ -1,0 +1,169 @@
+"""From data to clips that are ready to train on, with any seed or split."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import NamedTuple
+
+from oddframe.detection.model import Model
+from oddframe.detection.modules import build_head, build_loss
+from oddframe.detection.network import FrozenExtractor
+from oddframe.discovery.catalog import installed
+from oddframe.errors import ConfigError, DataError
+from oddframe.interfaces.dataset import NORMAL, Record, Split
+from oddframe.interfaces.head import NormalHead, TextHead
+from oddframe.interfaces.labels import Labels
+from oddframe.interfaces.loss import BagLoss, Loss
+from oddframe.progress import Progress
+from oddframe.recipe import Recipe
+from oddframe.runtime.cache import cache_key
+from oddframe.runtime.fingerprints import code_digest, weights_digest
+from oddframe.training.clips import Clip, load_clips
+from oddframe.training.data import Data, labels_of, read_records, title_and_credit
+from oddframe.training.normal_footage import ANOMALY, read_with_normal
+from oddframe.training.sharing import extract_share
+from oddframe.training.splits import assign_splits, without_twins
+from oddframe.training.team import Team
+from oddframe.video.video import check_fps
+from oddframe_registry.bundle import Bundle
+
+log = logging.getLogger(__name__)
+
+_TRIMMED_S = 30  # clips of incidents that are longer than this probably hold normal footage too
+
+
+class Plan(NamedTuple):
+    recipe: Recipe
+    splits: list[Split | None]
+    """Each clip's, or None if it is left out as the twin of a held-out one."""
+    twins: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    recipe: Recipe
+    """With its parts' defaults filled in."""
+    labels: Labels
+    extractor: FrozenExtractor
+    end_to_end: bool
+    start: Bundle | None
+    """A trained head to go on from."""
+    clips: list[Clip]
+    failed: dict[str, str]
+    only_normal: bool
+    title: str
+    credit: str
+
+    def key(self, splits: Sequence[Split | None], recipe: Recipe) -> str:
+        """Stands for everything that decides the result of training with these splits of the clips."""
+        return cache_key(
+            self.model_key(recipe), [(clip.video.name, clip.start_s) for clip in self.clips], self.data_key(), splits
+        )
+
+    def model_key(self, recipe: Recipe) -> str:
+        code = [code_digest(installed().package(kind, part.name)) for kind, part in recipe.parts.items()]
+        start = self.start and weights_digest(self.start.weights)
+        return cache_key(recipe.model_dump(mode="json"), self.extractor.key, start, code)
+
+    def data_key(self) -> str:
+        """Unlike the cache's names, it is the same on every kind of machine."""
+        return cache_key(
+            [(clip.fingerprint, clip.label, str(clip.runs), clip.group, clip.split) for clip in self.clips]
+        )
+
+    def plan(self, seed: int, test: Collection[int] | None = None) -> Plan:
+        """`test` are the indices of the clips to keep out, in place of any splits that the data gives."""
+        recipe, clips = self.recipe.changed({"training.seed": seed}), self.clips
+        if self.only_normal:  # there is nothing to choose or to measure
+            return Plan(recipe, [None if clip.split == "test" else "train" for clip in clips], {})
+        if test is not None:
+            clips = [replace(clip, split="test" if at in test else None) for at, clip in enumerate(clips)]
+        kept, twins = without_twins(clips)
+        assigned = dict(zip(kept, assign_splits([clips[at] for at in kept], recipe.training), strict=True))
+        return Plan(recipe, [assigned.get(at) for at in range(len(clips))], twins)
+
+
+def prepare(model: Model, data: Data, team: Team, *, fps: float | None, progress: Progress, measured: bool) -> Prepared:
+    """If the result is to be `measured`, the data needs incidents."""
+    check_fps(fps)
+    records, labels, loss = _read(model, data)
+    only_normal = all(record.label == NORMAL for record in records)
+    if only_normal and measured:
+        raise DataError("a run is for measuring, and the data has no incident to measure with")
+    extractor = model.extractor.suited_to(records, fps)
+    end_to_end = loss is not None and _trains_extractor(model, extractor)
+    recipe = _as_built(model.recipe, extractor, labels, loss)
+    start = model.start() if loss is not None else None
+
+    extract_share(team, records, extractor, fps=fps, progress=progress, pixels=end_to_end)
+    clips, failed = load_clips(records, extractor, fps=fps, progress=progress, pixels=end_to_end)
+    if absent := sorted(({NORMAL} if only_normal else set(labels.classes)) - {clip.label for clip in clips}):
+        raise DataError(f'there is no readable footage labelled "{absent[0]}" to train on')
+    clips.sort(key=lambda clip: (clip.fingerprint, clip.start_s, clip.label))  # names and order change nothing
+    if labels.has_normal and loss is not None and not isinstance(loss, BagLoss):
+        _warn_of_weak_labels(clips)
+    title, credit = title_and_credit(data)
+    prepared = Prepared(recipe, labels, extractor, end_to_end, start, clips, failed, only_normal, title, credit)
+    if team.size > 1:
+        _check_all_agree(prepared, team)
+    return prepared
+
+
+def _read(model: Model, data: Data) -> tuple[list[Record], Labels, Loss | None]:
+    recipe = model.recipe
+    kind = installed().component("head", recipe.head.name)
+    if issubclass(kind, TextHead):
+        raise ConfigError(f'the head "{recipe.head.name}" is not trained: give it words, with `scan --find`')
+    if issubclass(kind, NormalHead):
+        return read_with_normal(data, model.extractor), Labels((ANOMALY,)), None
+    records = read_records(data)
+    labels = labels_of(records, exclusive=recipe.labels.exclusive)
+    return records, labels, build_loss(recipe, labels)
+
+
+def _as_built(recipe: Recipe, extractor: FrozenExtractor, labels: Labels, loss: Loss | None) -> Recipe:
+    parts = {
+        "extractor": extractor.part,
+        "head": recipe.head.as_built(build_head(recipe, extractor.features, labels.names, None).config),
+        "loss": recipe.loss.as_built(loss.config) if recipe.loss and loss is not None else None,
+    }
+    return recipe.model_copy(update=parts)
+
+
+def _trains_extractor(model: Model, extractor: FrozenExtractor) -> bool:
+    asked, name = model.recipe.training.end_to_end, model.recipe.extractor.name
+    # A head that was trained on it while it was frozen shows that it is pretrained, with no backbone built to ask.
+    if not asked and model.stored and not model.stored.manifest.extractor_trained:
+        return False
+    module = extractor.module
+    if asked is False and not (module.pretrained or extractor.taught_by):
+        raise ConfigError(f'the extractor "{name}" has only random weights, so training.end_to_end cannot be false')
+    if asked and not list(module.parameters()):
+        raise ConfigError(f'the extractor "{name}" has no weights, so training.end_to_end cannot be true')
+    return not module.pretrained if asked is None else asked
+
+
+def _warn_of_weak_labels(clips: list[Clip]) -> None:
+    whole = [clip for clip in clips if clip.label != NORMAL and not clip.whole.stretches[0].record.intervals_s]
+    if whole and (length_s := median(clip.end_s - clip.start_s for clip in whole)) > _TRIMMED_S:
+        log.warning(
+            "the videos of incidents are about %.0f s long, and this loss takes every moment of them for the "
+            "incident. If it fills only a part, give its times, or train with --set loss.name=top-k",
+            length_s,
+        )
+
+
+def _check_all_agree(prepared: Prepared, team: Team) -> None:
+    """Each process draws the whole batch for itself, so they need the same clips, in the same order."""
+    unread = "".join(f" and could not read {name} ({why})" for name, why in list(prepared.failed.items())[:1])
+    own = prepared.model_key(prepared.recipe), prepared.data_key(), f"has {len(prepared.clips)} clips{unread}"
+    (lead_model, lead_data, lead_has), *others = team.gather(own)
+    for rank, (model, data, has) in enumerate(others, start=1):
+        if model != lead_model:
+            raise ConfigError(f"processes 0 and {rank} have different recipes, weights or plugins; all need the same")
+        if data != lead_data:
+            raise DataError(
+                f"the processes need the same videos, labels and splits, and they differ: process 0 {lead_has}; "
+                f"process {rank} {has}"
+            )

@@ -1,0 +1,169 @@
+import os
+import pickle
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from footage import scene, textured, write_video
+from oddframe import core
+from oddframe.runtime import hardware
+from oddframe.training.team import own_device
+from training import under_torchrun as script
+
+LAUNCHED = {"TORCHELASTIC_RUN_ID": "none", "WORLD_SIZE": "4", "RANK": "3", "LOCAL_RANK": "1"}
+
+
+def torchrun(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, *command, *map(str, arguments)], env=variables, **pipes) as process:
+        try:
+            return *process.communicate(timeout=600), process.returncode
+        finally:
+            process.terminate()  # torchrun then ends its processes, which a kill would leave behind
+
+
+@pytest.fixture(scope="module")
+def uneven(tmp_path_factory):
+    """Clips of many lengths, so that the processes' shares of a batch differ in steps too."""
+    root = tmp_path_factory.mktemp("uneven")
+    for index in range(13):
+        label = ["normal", "alarm"][index % 2]
+        coloured = zip(scene((label, 0.6 + 0.2 * index), seed=index), textured(30, width=96, height=64), strict=False)
+        write_video(root / label / f"{index}.mp4", (colour // 2 + moving // 2 for colour, moving in coloured))
+    return root
+
+
+@pytest.fixture(scope="module")
+def alone(uneven):
+    return {name: script.match(name, uneven) for name in script.MATCHES}
+
+
+@pytest.fixture(scope="module")
+def root(uneven, alone, tmp_path_factory):
+    """It comes after `alone`, whose graphs and features the processes then find in the cache."""
+    root = tmp_path_factory.mktemp("torchrun")
+    _, errors, status = torchrun(script.__file__, uneven, root)
+    assert status == 0, errors
+    return root
+
+
+@pytest.fixture(scope="module")
+def outcomes(root):
+    """For each case, what each of the two processes got."""
+    first, second = (pickle.loads((root / f"{rank}.pickle").read_bytes()) for rank in range(2))
+    return {name: (first[name], second[name]) for name in first}
+
+
+def assert_equal(one, other):
+    torch.testing.assert_close(one["weights"], other["weights"], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", script.MATCHES)
+def test_two_processes_train_the_model_that_one_does(outcomes, alone, name):
+    alone, (first, second) = alone[name], outcomes[name]
+    assert_equal(first, second)
+    # An attention's bias for keys has no gradient but rounding's, which Adam scales up; it changes no score.
+    weights = {name: values for name, values in alone["weights"].items() if "project_in.bias" not in name}
+    torch.testing.assert_close({name: first["weights"][name] for name in weights}, weights, rtol=1e-4, atol=5e-5)
+    assert first["scores"] == pytest.approx(alone["scores"], abs=1e-5)
+
+
+def test_gradients_and_running_figures_are_the_whole_batchs(outcomes):
+    """In float64, where rounding hides nothing. Adam would also hide a gradient that is only too large."""
+    for found in outcomes["one-step"]:
+        torch.testing.assert_close(found, script.one_step(shared=False), rtol=1e-9, atol=1e-10)
+
+
+def test_a_weight_that_no_process_uses_is_left_alone(outcomes):
+    weights = outcomes["unused-weights"][0]["weights"]
+    assert weights["idle"] == 1 != weights["rare"]
+
+
+def test_all_stop_at_the_epoch_that_one_would(outcomes, uneven):
+    alone = script.trained("toy", script.PATIENT, uneven)["epochs"]
+    assert [each["epochs"] for each in outcomes["patience"]] == [alone, alone]
+    assert alone[1] < 30
+
+
+def test_processes_with_one_cache_each_decode_a_share(outcomes):
+    assert (outcomes["one-cache"], outcomes["two-caches"]) == ((7, 6), (13, 13))
+
+
+def test_a_run_resumes_from_whichever_machine_has_its_checkpoint(outcomes):
+    assert isinstance(outcomes["interrupted"][0], KeyboardInterrupt)
+    assert "KeyboardInterrupt" in str(outcomes["interrupted"][1])
+    (result, shares), (_, unshown) = outcomes["resumed"]
+    assert_equal(result, outcomes["dropout"][0])
+    assert (shares[0] > 0.5, unshown) == (True, [])
+
+
+def test_nothing_is_left_in_the_caches(root):
+    assert not list(root.glob("*/runs/*"))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "message"),
+    [
+        ("broken-forward", Exception, "no room"),
+        ("broken-backward", Exception, "no room"),
+        ("missing-data", core.DataError, "there is no folder or CSV file at"),
+        ("other-data", core.DataError, "process 0 has 13 clips; process 1 has 12"),
+        ("other-recipe", core.ConfigError, "different recipes"),
+        ("existing", core.BundleError, "model-0"),
+    ],
+)
+def test_one_processs_error_is_raised_in_all(outcomes, name, kind, message):
+    for error in outcomes[name]:
+        assert isinstance(error, kind)
+        assert message in str(error)
+
+
+def test_only_the_first_process_writes(outcomes, root):
+    assert [path.name for path in sorted(root.glob("[mre]*[lnt]-?"))] == ["experiment-0", "model-0", "run-0"]
+    saved = core.load(root / "model-0", device="cpu").head.state_dict()
+    torch.testing.assert_close(saved, {name: outcomes["saved"][1]["weights"][name] for name in saved}, rtol=0, atol=0)
+
+
+def test_an_experiment_gives_the_scores_that_one_process_does(outcomes, uneven):
+    alone = np.concatenate(script.experiment(uneven, None))
+    for scores in (*outcomes["experiment"], *outcomes["experiment-again"]):
+        assert np.concatenate(scores) == pytest.approx(alone, abs=1e-5)
+
+
+def test_a_programs_own_process_group_is_kept(outcomes):
+    assert_equal(outcomes["own-group"][1], outcomes["dropout"][0])
+
+
+def test_evaluating_is_for_one_process(outcomes, oddframe, toy_model, clips, monkeypatch):
+    figures, refusal = outcomes["evaluated"]
+    assert "video_auc" in figures
+    assert "rank 0" in str(refusal)
+    for name, value in LAUNCHED.items():
+        monkeypatch.setenv(name, value)
+    result = oddframe("evaluate", toy_model, clips)
+    assert (result.exit_code, "without torchrun" in result.stderr) == (2, True)
+
+
+def test_the_command_says_everything_once(my_clips, tmp_path):
+    (my_clips / "alarm" / "bad.mp4").write_text("not a video")
+    printed, errors, status = torchrun("-m", "oddframe", "train", "toy", my_clips, "--out", tmp_path / "model")
+    assert [printed.count("Trained on"), errors.count("bad.mp4 was left out"), errors.count("saved to")] == [1, 1, 1]
+    assert (status, "find_unused_parameters" in errors) == (1, False)
+    assert core.load(tmp_path / "model").trained
+
+
+def test_each_process_takes_its_own_gpu(monkeypatch):
+    monkeypatch.setattr(hardware, "_cuda_devices", lambda: 2)
+    for name, value in LAUNCHED.items():
+        monkeypatch.setenv(name, value)
+    assert [own_device(asked) for asked in ("auto", "cuda", "cuda:0", "cpu")] == ["cuda:1", "cuda:1", "cuda:0", "cpu"]
+    monkeypatch.delenv("TORCHELASTIC_RUN_ID")  # another scheduler's variables
+    assert own_device("auto") == "cuda"
