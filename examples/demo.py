@@ -1,4 +1,4 @@
-"""Generate a small labelled scene, train on it, and find a fight planted in a longer recording.
+"""Generate a small labelled scene, train on it, find a fight planted in a longer recording, and report it.
 
     python examples/demo.py FOLDER
 
@@ -74,7 +74,7 @@ def oddframe(*arguments: str | Path, capture: bool = False) -> str:
 
 
 def main(folder: Path) -> None:
-    clips, recording, model = folder / "clips", folder / "recording.mp4", folder / "model"
+    clips, recording, model, report = (folder / name for name in ("clips", "recording.mp4", "model", "report"))
     print(f"Drawing {2 * CLIPS_OF_EACH_CLASS} labelled clips and a {RECORDING_S} s recording in {folder}")
     for number in range(CLIPS_OF_EACH_CLASS):
         write_video(clips / "normal" / f"{number}.mp4", film(NORMAL_CLIP_S, (0, 0), seed=2 * number))
@@ -82,7 +82,7 @@ def main(folder: Path) -> None:
     write_video(recording, film(RECORDING_S, FIGHT_S, seed=1000))
 
     oddframe("train", "bilt-mobilenet", clips, "--out", model, "--overwrite")
-    oddframe("scan", recording, "--model", model)
+    oddframe("scan", recording, "--model", model, "--report", report, "--overwrite")
     line = oddframe("scan", recording, "--model", model, "--json", capture=True)
     print(line)
 
@@ -90,6 +90,7 @@ def main(folder: Path) -> None:
     if len(found_s) != 1 or not np.allclose(found_s[0], FIGHT_S, rtol=0, atol=TOLERANCE_S):
         sys.exit(f"The fight was planted at {FIGHT_S} s, but the scan found {found_s}.")
     print(f"Found the planted fight ({FIGHT_S[0]} s to {FIGHT_S[1]} s) at {found_s[0][0]} s to {found_s[0][1]} s.")
+    print(f"To watch it, open the report in a browser: {(report / 'index.html').resolve(strict=True).as_uri()}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,59 @@
+"""A report's folder: the page, and a folder of previews that belongs to that page alone."""
+
+import re
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from oddframe import core
+
+SIGNATURE = '<meta name="generator" content="oddframe report">'
+
+# Hidden, so that a later scan of the folder round the report does not take the previews for footage.
+_PREVIEWS = re.compile(r"\.previews-[0-9a-f]{8}")
+_PREVIEW = re.compile(r"[0-9]+\.(mp4|jpg)(\.[0-9a-f]+\.partial)?")
+
+
+class Folder:
+    """An earlier report stays whole until the new page takes its place. Other files are never touched."""
+
+    def __init__(self, path: Path, *, overwrite: bool) -> None:
+        self.page, self.previews = path / "index.html", path / f".previews-{uuid.uuid4().hex[:8]}"
+        self._existed = path.exists()
+        if self._existed and not path.is_dir():
+            raise core.ConfigError(f"{path} is a file; a report needs a folder")
+        if self.page.exists() and not _is_a_report(self.page):
+            raise core.ConfigError(f"{self.page} is not a report, and is never replaced; choose another folder")
+        if self._existed and not overwrite and any(path.iterdir()):
+            raise core.ConfigError(f"{path} is not empty; choose another folder for the report, or give --overwrite")
+        try:
+            self.previews.mkdir(parents=True)
+        except OSError as error:
+            raise core.ConfigError(f"the report cannot be written to {path}: {error.strerror}") from error
+
+    def publish(self, page: Iterable[str]) -> None:
+        with core.replacing(self.page) as file:
+            file.writelines(map(str.encode, page))
+        for entry in self.page.parent.iterdir():
+            if entry != self.previews and _PREVIEWS.fullmatch(entry.name) and not entry.is_symlink():
+                _remove(entry)
+
+    def abandon(self) -> None:
+        _remove(self.previews)
+        if not self._existed:
+            with suppress(OSError):  # another sink has written there
+                self.page.parent.rmdir()
+
+
+def _is_a_report(page: Path) -> bool:
+    with page.open("rb") as file:
+        return SIGNATURE.encode() in file.read(500)
+
+
+def _remove(previews: Path) -> None:
+    with suppress(OSError):  # it holds something else, which stays
+        for file in previews.iterdir():
+            if _PREVIEW.fullmatch(file.name):
+                file.unlink()
+        previews.rmdir()

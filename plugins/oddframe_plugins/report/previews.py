@@ -1,0 +1,88 @@
+"""A stretch of footage as a small video that browsers play, and a thumbnail."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.video.reformatter import VideoReformatter
+
+from oddframe import core
+
+_MOST_FPS = 10
+_THUMBNAIL_SIZE = 240
+_TICK_S = Fraction(1, 1000)
+_ENCODING = {"preset": "ultrafast", "crf": "28", "g": str(5 * _MOST_FPS), "colorspace": "smpte170m"}
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A stretch to show, and the moment in it that the thumbnail shows."""
+
+    start_s: float
+    end_s: float
+    peak_s: float
+
+
+def write_preview(recording: core.Recording, shot: Shot, stem: Path, size: int) -> Shot:
+    """Write `stem`.mp4, at most `size` pixels on a side, and `stem`.jpg. Gives the stretch that could be shown."""
+    frames = _thinned(recording.frames(shot.start_s, shot.end_s))
+    if (first := next(frames, None)) is None:
+        raise core.VideoError("there are no frames at that time")
+    start_s, thumbnail, tick = max(shot.start_s, first.start_s), first, -1
+    shrinker, converter = VideoReformatter(), VideoReformatter()
+    with core.replacing(stem.with_suffix(".mp4")) as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate=_MOST_FPS, options=_ENCODING)
+        stream.codec_context.width, stream.codec_context.height = shape = _fitted(first.size, size)
+        stream.codec_context.time_base, stream.codec_context.thread_count = _TICK_S, 1
+
+        def add(image: av.VideoFrame, time_s: float) -> None:
+            nonlocal tick
+            tick = max(tick + 1, round((time_s - start_s) / _TICK_S))
+            image.pts, image.time_base = tick, _TICK_S
+            container.mux(stream.encode(image))
+
+        for frame in itertools.chain([first], frames):
+            image = converter.reformat(_shown(frame, shape, shrinker), format="yuv420p", threads=1)
+            add(image, frame.start_s)
+            if frame.start_s <= shot.peak_s:
+                thumbnail = frame
+        end_s = min(shot.end_s, frame.end_s)
+        add(image, end_s - 1 / _MOST_FPS)  # or a player would drop the time for which the last frame is on show
+        container.mux(stream.encode(None))
+    _write_thumbnail(thumbnail, stem.with_suffix(".jpg"))
+    return Shot(start_s, end_s, shot.peak_s)
+
+
+def _thinned(frames: Iterable[core.Frame]) -> Iterator[core.Frame]:
+    """Evenly spaced frames, and the last."""
+    due_s, passed_over = 0.0, None
+    for frame in frames:
+        if (frame.start_s + frame.end_s) / 2 < due_s:
+            passed_over = frame
+        else:
+            due_s, passed_over = frame.start_s + 1.01 / _MOST_FPS, None
+            yield frame
+    if passed_over:
+        yield passed_over
+
+
+def _fitted(shape: tuple[int, int], size: int) -> tuple[int, int]:
+    """Never larger, and even, as 4:2:0 needs."""
+    scale = min(1, size / max(shape))
+    return 2 * max(1, round(shape[0] * scale / 2)), 2 * max(1, round(shape[1] * scale / 2))
+
+
+def _shown(frame: core.Frame, shape: tuple[int, int], scaler: VideoReformatter | None = None) -> av.VideoFrame:
+    return av.VideoFrame.from_ndarray(frame.to_array(shape, scaler=scaler), format="rgb24")
+
+
+def _write_thumbnail(frame: core.Frame, path: Path) -> None:
+    encoder = av.CodecContext.create("mjpeg", "w")
+    encoder.width, encoder.height = shape = _fitted(frame.size, _THUMBNAIL_SIZE)
+    encoder.pix_fmt, encoder.time_base, encoder.thread_count = "yuvj420p", _TICK_S, 1
+    encoder.options = {"qmin": "5", "qmax": "5"}
+    image = _shown(frame, shape).reformat(format="yuvj420p", threads=1)
+    path.write_bytes(b"".join(map(bytes, [*encoder.encode(image), *encoder.encode(None)])))

@@ -1,0 +1,113 @@
+"""The sink that gathers a scan's results and previews, and writes the page."""
+
+import heapq
+import itertools
+import logging
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from oddframe import core
+from oddframe_plugins.report.folder import Folder
+from oddframe_plugins.report.previews import Shot, write_preview
+from oddframe_plugins.report.rendering import described, rendered
+from oddframe_plugins.report.shots import event_shots, near_misses
+
+log = logging.getLogger(__name__)
+
+_FEWEST_MISSES = 4  # and one more for each minute of footage, so that they add little to a short scan too
+
+
+class _Miss(NamedTuple):
+    nearness: float
+    number: int
+    shot: Shot
+    recording: core.Recording
+    video: dict[str, Any]
+
+
+class Report(core.Sink):
+    """A page that opens from disk, to watch a scan's events in, try other thresholds and mark events for training."""
+
+    class Config(core.Config):
+        to: Path = Field(description="The folder to write index.html and its previews to.")
+        overwrite: bool = Field(default=False, description="Replace an earlier report there. Other files stay.")
+        size: int = Field(default=480, ge=64, le=1920, description="A preview's longer side, in pixels.")
+        preview_s: float = Field(default=20, ge=1, description="Of a longer event, this much is previewed.")
+        near_misses: int = Field(default=24, ge=0, description="The most previews of scores below the threshold.")
+
+    config: Config
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._folder = Folder(config.to.absolute(), overwrite=config.overwrite)
+        self._videos: list[dict[str, Any]] = []
+        self._misses: list[_Miss] = []  # a heap of the nearest so far; only the last ones standing are encoded
+        self._numbers = itertools.count()
+        self._finished, self._closed = True, False
+
+    def begin(self, source: core.Source) -> None:
+        if source.path is None:
+            raise core.ConfigError(f"a report is of files, and {source.name} is a camera; save its clips instead")
+
+    def end(self, source: core.Source, timeline: core.Timeline | None) -> None:
+        if timeline is None:
+            return
+        names = source.labels.names
+        scores = [timeline.label_scores.get(name, timeline.scores) for name in names]  # none if it was not read
+        alarms = source.labels.alarms(np.stack(scores, axis=1))
+        self._videos.append(video := described(source, timeline, alarms))
+        if timeline.error or source.recording is None:
+            return
+        shots = event_shots(source, timeline, alarms, self.config.preview_s)
+        for shot in shots:
+            self._preview(source.recording, shot, video)
+        for nearness, shot in itertools.islice(near_misses(source, timeline, alarms, shots), self.config.near_misses):
+            heapq.heappush(self._misses, _Miss(nearness, next(self._numbers), shot, source.recording, video))
+            if len(self._misses) > self.config.near_misses and heapq.heappop(self._misses).shot is shot:
+                break
+
+    def __exit__(self, *failure: object) -> None:
+        self._finished = not any(failure)
+        self.close()
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed, page = True, self._folder.page
+        if page.exists() and all(video["error"] for video in self._videos):
+            log.warning("nothing was examined, so the earlier report in %s was kept", self.config.to)
+            self._folder.abandon()
+        elif not self._videos:
+            self._folder.abandon()
+        else:
+            try:
+                if self._finished:  # whoever stopped the scan wants no more work
+                    self._preview_misses()
+            finally:
+                self._folder.publish(rendered(self._videos, finished=self._finished))
+                log.info("the report is at %s", self.config.to / page.name)
+
+    def _preview_misses(self) -> None:
+        minutes = int(sum(video["duration"] for video in self._videos) / 60)
+        in_order = sorted(
+            heapq.nlargest(_FEWEST_MISSES + minutes, self._misses),
+            key=lambda miss: (id(miss.recording), miss.shot.start_s),
+        )
+        for recording, own in itertools.groupby(in_order, key=lambda miss: miss.recording):
+            try:
+                for miss in own:
+                    self._preview(recording, miss.shot, miss.video)
+            finally:
+                recording.close()
+
+    def _preview(self, recording: core.Recording, shot: Shot, video: dict[str, Any]) -> None:
+        stem = self._folder.previews / str(next(self._numbers))
+        try:
+            shot = write_preview(recording, shot, stem, self.config.size)
+        except core.VideoError as error:
+            log.warning("%s: the report has no preview at %.1f s: %s", video["name"], shot.peak_s, error)
+        else:
+            video["previews"].append((shot.start_s, shot.end_s, shot.peak_s, f"{stem.parent.name}/{stem.name}"))
