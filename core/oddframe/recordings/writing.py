@@ -27,6 +27,7 @@ _MP4_CODECS = ("h264", "hevc", "av1", "vp9", "mpeg4")  # Matroska holds nearly a
 _TICKS = 90_000  # in a second
 _HEADER_BYTES, _INDEX_BYTES = 4096, 64  # the most that a container adds to a clip, and to each packet
 _LONGEST_LEAD_S = 60.0  # with a keyframe further back than this, a copy would be mostly something else
+_CHECK_EVERY_S = 0.5  # for a change of size, which takes decoding; in MJPEG every frame is a keyframe
 _BT601 = 6  # FFmpeg's number for the matrix that the scaler uses
 
 
@@ -141,11 +142,13 @@ def _runs(
     depth, frame_s = max(first.coding.reorder_depth, *late), spans_s[0][1] - spans_s[0][0]
     # A packet is decoded when the picture `depth` places before its own place is shown.
     decoded_s = deque(spans_s[0][0] - back * frame_s for back in range(depth, 0, -1))
+    checked = first
     for group in itertools.chain([first], rest):
         spans_s = group.spans_s
         if spans_s and spans_s[0][0] >= end_s:
             return
-        if group is not first and not _goes_on(first, group, size):
+        due = group.coding is not checked.coding or (group.entry_s or 0) > (checked.entry_s or 0) + _CHECK_EVERY_S
+        if due and not _goes_on(first, checked := group, size):
             raise NotCopyableError
         decoded_s.extend(start_s for start_s, _ in spans_s)
         run, latest_s = [], -math.inf
@@ -190,6 +193,7 @@ def _partial(stem: Path) -> Iterator[Path]:
 
 def _written(path: Path, suffix: str, write: Callable[[OutputContainer], _Clip]) -> _Clip:
     muxer, options = ("mp4", {"movflags": "+faststart"}) if suffix == ".mp4" else ("matroska", {})
+    options["fflags"] = "+bitexact"  # the same stretch gives the same bytes
     with av.open(f"file:{path.absolute()}", "w", format=muxer, container_options=options) as container:
         return write(container)
 
