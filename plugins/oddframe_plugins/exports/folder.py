@@ -1,0 +1,77 @@
+"""A folder that clips are added to, and in which cameras' clips make way for newer ones."""
+
+import filecmp
+import itertools
+import logging
+import re
+import tempfile
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from oddframe import core
+
+log = logging.getLogger(__name__)
+
+# An empty file in there for each clip from a camera. Unlike one list, that needs no lock between processes.
+_LEDGER = ".camera-clips"
+_ENTRY = re.compile(r"\d{20}-(?P<size>\d+)-(?P<name>.+)")
+
+
+class ClipFolder:
+    def __init__(self, path: Path) -> None:
+        self._path, self._ledger = path.absolute(), path.absolute() / _LEDGER
+        self._told = False
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path).close()
+        except OSError as error:
+            raise core.ConfigError(f"{path} cannot be used as a folder for clips: {error.strerror}") from error
+
+    def draft(self, recording: core.Recording, start_s: float, end_s: float, most_bytes: int) -> core.Cut:
+        """A clip under a hidden name, which scans pass over."""
+        return recording.cut(start_s, end_s, self._path / f".{uuid.uuid4().hex}", most_bytes=most_bytes)
+
+    def named(self, draft: core.Cut, stem: str) -> core.Cut:
+        """Under the first name that is free, or that already holds this very clip, as after an interrupted scan."""
+        try:
+            for number in itertools.count(1):
+                path = self._path / f"{stem}{f'-{number}' if number > 1 else ''}{draft.path.suffix}"
+                with suppress(FileExistsError):
+                    path.touch(exist_ok=False)
+                    draft.path.replace(path)
+                    break
+                if path.is_file() and filecmp.cmp(draft.path, path, shallow=False):
+                    break
+        finally:
+            draft.path.unlink(missing_ok=True)
+        return replace(draft, path=path)
+
+    def enrol(self, clip: Path, most_bytes: int) -> None:
+        """Note that a camera's clip may be deleted, and delete the oldest such until they fit in `most_bytes`."""
+        self._ledger.mkdir(exist_ok=True)
+        (self._ledger / f"{time.time_ns():020}-{clip.stat().st_size}-{clip.name}").touch()
+        clips = self._enrolled()
+        total = sum(size for _, size in clips.values())
+        for path, (entry, size) in clips.items():
+            if total > most_bytes and path != clip:
+                if not self._told:
+                    log.warning("%s is at its limit of %g MB; the oldest clips make way", self._path, most_bytes / 1e6)
+                path.unlink(missing_ok=True)
+                entry.unlink(missing_ok=True)
+                total, self._told = total - size, True
+
+    def _enrolled(self) -> dict[Path, tuple[Path, int]]:
+        """Each one's entry and size, oldest first. A clip that was moved, edited or replaced is no longer ours."""
+        clips = {}
+        for entry in sorted(self._ledger.iterdir()):
+            if found := _ENTRY.fullmatch(entry.name):
+                path, size = self._path / found["name"], int(found["size"])
+                with suppress(FileNotFoundError):
+                    if path.lstat().st_size == size:
+                        clips[path] = entry, size
+                        continue
+                entry.unlink(missing_ok=True)
+        return clips

@@ -1,0 +1,37 @@
+"""The sink `scores`: a row for each step."""
+
+import numpy as np
+
+from oddframe import core
+from oddframe_plugins.exports.table import Table, cell, line
+
+_ROWS_AT_ONCE = 10_000
+
+
+class ScoreTable(Table):
+    """A table of every step's score, for any label and for each."""
+
+    COLUMNS = ("source", "start_s", "end_s", "start_time", "score")
+
+    def __init__(self, config: Table.Config) -> None:
+        super().__init__(config)
+        self._labels: tuple[str, ...] | None = None
+
+    def scores(self, source: core.Source, scores: core.Scores) -> None:
+        labels = self._labels = self._labels or source.labels.names
+        if source.labels.names != labels:
+            raise core.ConfigError(f"{self.config.to} has the columns of other labels; give each model its own file")
+        name, columns = cell(source.name), [f"score_{label}" for label in labels]
+        row = line(["%s", "%.3f", "%.3f", "%s", *["%.6f"] * (1 + len(labels))])
+        steps = np.column_stack([scores.start_s, scores.end_s, source.labels.overall(scores.values), scores.values])
+        for first in range(0, len(steps), _ROWS_AT_ONCE):
+            rows = (
+                row % (name, start_s, end_s, _wall_time(source, start_s), *values)
+                for start_s, end_s, *values in steps[first : first + _ROWS_AT_ONCE].tolist()
+            )
+            self.write(source, "".join(rows), more_columns=columns)
+
+
+def _wall_time(source: core.Source, seconds: float) -> str:
+    time = source.time_at(seconds)
+    return time.isoformat(timespec="milliseconds") if time else ""
