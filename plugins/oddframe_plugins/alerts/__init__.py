@@ -5,4 +5,7 @@ from oddframe import core
 
 @core.hookimpl
 def oddframe_components() -> list[core.ComponentSpec]:
-    return []
+    return [
+        core.ComponentSpec("sink", "mqtt", "Publishes events and gaps to an MQTT broker", f"{__name__}.mqtt:Mqtt"),
+        core.ComponentSpec("sink", "webhook", "Posts events and gaps as JSON", f"{__name__}.webhook:Webhook"),
+    ]

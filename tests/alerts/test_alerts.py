@@ -1,0 +1,206 @@
+import base64
+import logging
+import stat
+import subprocess
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+import pytest
+
+from oddframe import core
+from sources import source_of, tell
+
+GATE = source_of("gate")
+
+
+@pytest.fixture(params=["webhook", "mqtt"])
+def either(request):
+    return request.param, request.getfixturevalue(request.param)
+
+
+def send(sink, *numbers, label="alarm"):
+    for number in numbers:
+        tell(sink, GATE, number, number + 1, label=label)
+
+
+def numbers(receiver):
+    """With repeats dropped, as a receiver would."""
+    return list({message["id"]: message["start_s"] for message in receiver.taken}.values())
+
+
+def queued(state):
+    return list(state.glob("alerts/*/*.json"))
+
+
+def test_a_scan_sends_each_events_start_and_end_with_its_clip(either, oddframe, toy_model, recording, tmp_path, until):
+    name, receiver = either
+    receiver.start()
+    options = [f"--{name}", receiver.url, "--set", f"{name}.wait_s=60", "--clips", tmp_path / "clips"]
+    assert oddframe("scan", recording, "--model", toy_model, *options).exit_code == 0
+    until(lambda: len(receiver.taken) == 2)
+    start, end = receiver.taken
+    assert (start["type"], end["type"], end["label"], end.get("qos", 1)) == ("event_start", "event_end", "alarm", 1)
+    assert start["id"] != end["id"]
+    assert Path(end["clip"]).exists()
+
+
+def test_alerts_wait_in_order_while_the_receiver_is_dead(either, state, until):
+    name, receiver = either
+    with core.open_sink(name, to=receiver.url) as sink:
+        for first in (0, 3):
+            send(sink, first, first + 1, first + 2)
+            assert len(queued(state)) == 3
+            receiver.start()
+            until(lambda: not queued(state) and len(numbers(receiver)) == first + 3)  # noqa: B023
+            receiver.kill()
+    assert numbers(receiver) == list(range(6))
+
+
+def test_alerts_survive_a_kill_and_a_damaged_one_costs_only_itself(either, state, until, caplog, pytestconfig):
+    name, receiver = either
+    program = f"""
+import os, sources
+sink = sources.core.open_sink({name!r}, to={receiver.url!r})
+for number in range(4):
+    sources.tell(sink, sources.source_of(), number, 9)
+os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=pytestconfig.rootpath / "tests").returncode == -9
+    sorted(queued(state))[1].write_bytes(bytes(9))
+    receiver.start()
+    with core.open_sink(name, to=receiver.url) as sink:
+        send(sink, 4)
+        until(lambda: 4 in numbers(receiver))
+    assert (numbers(receiver), "damaged on disk" in caplog.text) == ([0, 2, 3, 4], True)
+
+
+def test_tls_is_verified(either, certificate, until, caplog):
+    name, receiver = either
+    receiver.start(certificate)
+    url = receiver.url.replace("://", "s://")
+    with core.open_sink(name, to=url, wait_s=0) as sink:
+        send(sink, 0)
+        until(lambda: "certificate verify failed" in caplog.text)
+    assert not receiver.taken
+    with core.open_sink(name, to=url, ca_file=certificate):
+        until(lambda: numbers(receiver) == [0])
+
+
+def test_a_receiver_that_hangs_delays_nothing_and_gets_the_same_id_again(webhook, state, until, caplog):
+    release = threading.Event()
+    webhook.answer = lambda _: release.wait() and 200
+    webhook.start()
+    with core.open_sink("webhook", to=webhook.url, timeout_s=0.1, wait_s=0) as sink:
+        send(sink, 0, 1)
+        until(lambda: len(webhook.requests) > 1)
+    assert (len(queued(state)), "2 alerts for" in caplog.text) == (2, True)
+    assert len({message["id"] for _, _, message in webhook.requests}) == 1
+    release.set()
+
+
+def test_the_queue_is_bounded_private_and_its_destinations_own(webhook, state, until, caplog):
+    with core.open_sink("webhook", to=f"{webhook.url}?token=other", wait_s=0) as sink:
+        send(sink, 99)
+    with core.open_sink("webhook", to=webhook.url, most_queued=3, wait_s=0) as sink:
+        send(sink, *range(8))
+    assert [count for count in "12345" if f"its {count} oldest alerts were dropped" in caplog.text] == ["1", "4"]
+    assert {stat.S_IMODE(path.parent.stat().st_mode) for path in queued(state)} == {0o700}
+    webhook.start()
+    with core.open_sink("webhook", to=webhook.url):
+        until(lambda: len(queued(state)) == 1)
+    assert numbers(webhook) == [5, 6, 7]
+
+
+def test_two_senders_share_a_queue_and_send_nothing_twice(webhook, state, until):
+    webhook.start()
+    with core.open_sink("webhook", to=webhook.url) as one, core.open_sink("webhook", to=webhook.url) as other:
+        for number in range(40):
+            send(other if number % 2 else one, number)
+        until(lambda: not queued(state))
+    assert [message["start_s"] for message in webhook.taken] == list(range(40))
+
+
+@pytest.mark.parametrize("status", [400, 403, 500])
+def test_messages_that_are_always_refused_do_not_block_the_rest(status, webhook, state, until, caplog):
+    webhook.answer = lambda message: status if message["start_s"] in (1, 2) else 200
+    webhook.start()
+    with core.open_sink("webhook", to=webhook.url) as sink:
+        send(sink, *range(12))
+        until(lambda: not queued(state))
+    assert sorted(numbers(webhook)) == [0, *range(3, 12)]
+    assert (
+        len(list(state.glob("alerts/*/refused/*.json"))) == caplog.text.count(f"refuses an alert (HTTP {status}") == 2
+    )
+
+
+@pytest.mark.parametrize("status", [307, 401, 429, 500, 503])
+def test_a_receiver_that_rejects_everything_loses_nothing_and_no_redirect_is_followed(status, webhook, state, until):
+    webhook.answer = lambda _: status
+    webhook.start()
+    with core.open_sink("webhook", to=webhook.url, wait_s=0) as sink:
+        send(sink, 0, 1, 2)
+        until(lambda: len(webhook.requests) > 12)
+    assert (len(queued(state)), {path for path, _, _ in webhook.requests}) == (3, {"/alerts"})
+
+
+@pytest.mark.parametrize("limit", ["max_packet_size 1000", "message_size_limit 1000"])
+def test_a_message_too_large_for_the_broker_does_not_block_the_rest(limit, mqtt, until):
+    mqtt.start(None, limit)
+    with core.open_sink("mqtt", to=mqtt.url) as sink:
+        send(sink, 0, label="long" * 500)
+        send(sink, 1, 2)
+        until(lambda: sorted(numbers(mqtt)) == [1, 2])
+
+
+def test_what_a_broker_forbids_stays_queued_and_goes_with_the_right_password(mqtt, state, until, caplog):
+    mqtt.start()
+    for url in (mqtt.url.replace("alerts", "forbidden"), mqtt.url.replace("right", "wr0ng")):
+        with core.open_sink("mqtt", to=url, wait_s=0) as sink:
+            caplog.clear()
+            send(sink, 0)
+            until(lambda: "Not authorized" in caplog.text)
+    assert (len(queued(state)), "wr0ng" in caplog.text) == (2, False)
+    with core.open_sink("mqtt", to=mqtt.url):
+        until(lambda: numbers(mqtt) == [0])
+
+
+def test_secrets_go_to_the_receiver_and_nowhere_else(webhook, state, until, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("PASSWORD", "hunter2/@é")
+    webhook.answer = lambda _: 401
+    webhook.start()
+    with core.open_sink("webhook", to=f"http://me:${{PASSWORD}}@127.0.0.1:{webhook.port}/é x?token=hunter3") as sink:
+        send(sink, 0)
+        until(lambda: "HTTP 401" in caplog.text)
+        written = [f"{path} {path.read_text()}" for path in queued(state)]
+        webhook.answer = lambda _: 200
+    path, headers, message = webhook.requests[0]
+    assert path == "/%C3%A9%20x?token=hunter3"
+    assert base64.b64decode(headers["Authorization"].removeprefix("Basic ")).decode() == "me:hunter2/@é"
+    assert "hunter" not in str([caplog.text, written, message, sink.config, vars(sink)])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("webhook", {"to": "ftp://me:hunter2@127.0.0.1/a"}),
+        ("webhook", {"to": "me:hunter2@127.0.0.1/a"}),
+        ("webhook", {"to": "http://me:hunter2/a"}),
+        ("webhook", {"to": "http://me:hunter2@[::1/a"}),
+        ("webhook", {"to": "http://me:hunter2@127.0.0.1:99999/a"}),
+        ("webhook", {"to": "http://me:hunter2@127.0.0.1/${UNSET_VARIABLE}"}),
+        ("webhook", {"url": "http://me:hunter2@127.0.0.1/a"}),
+        ("webhook", {"to": b"http://me:hunter2@127.0.0.1/a"}),
+        ("webhook", {"to": "http://me:hunter2@127.0.0.1/a", "wait_s": -1}),
+        ("mqtt", {"to": "mqtt://me:hunter2@127.0.0.1"}),
+        ("mqtt", {"to": "mqtt://me:hunter2@127.0.0.1/site/#"}),
+        ("mqtt", {"to": "mqtts://me:hunter2@127.0.0.1/a", "ca_file": "absent.pem"}),
+    ],
+)
+def test_a_bad_destination_is_refused_without_its_password(name, options, state):
+    with pytest.raises(core.ConfigError) as raised:
+        core.open_sink(name, **options)
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+    assert not state.exists()
