@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 PART_S = 30.0  # a camera's recording holds only its last minutes, and fewer at a high bit rate
 _SLACK_S = 1e-3
+_LAG_S = 2.0  # with B-frames, the latest frames to be scored cannot be copied yet
 _FULL = 0.9  # of its room; a clip ends between packets, so it never uses all
 
 
@@ -113,7 +114,7 @@ class Clips(core.Sink):
             # A camera's clip may also end early because the rest has not come yet, and a file's at its end.
             full = size > _FULL * job.room and (goes_on or cut.end_s < until_s - _SLACK_S)
             job.room -= size if goes_on else 0
-            if full or (source.path and cut.end_s < job.event.end_s - _SLACK_S):
+            if full or cut.end_s < (until_s if goes_on else job.event.end_s) - (_SLACK_S if source.path else _LAG_S):
                 log.warning("%s ends early, at the limit of %g MB (clips.clip_mb)", cut.path, self.config.clip_mb)
                 job.room = 0
             if cut.start_s > max(job.from_s, job.event.start_s) + _SLACK_S:
