@@ -1,4 +1,4 @@
-"""Each benchmark takes turns with its peer, and the ratio of their median times is the result. Nothing asserts one."""
+"""Each benchmark takes turns with its peers, and the ratios of their median times are its result. None is asserted."""
 
 import json
 import os
@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-import recordings
+import page
+from recordings import Footage, repeat
 
 RESULTS = pytest.StashKey[dict]()
 
@@ -23,8 +24,10 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--footage", type=Path, help="a real video, to time scans on beside the generated one")
-    parser.addoption("--ratios", type=Path, help="update the ratios in this JSON file")
+    parser.addoption("--peers", help="a Python that has DVR-Scan, OpenCV and decord")
+    parser.addoption("--save", type=Path, help="update the ratios in this JSON file")
+    parser.addoption("--against", type=Path, help="show how the ratios differ from those saved in this file")
+    parser.addoption("--set", action="append", default=[], metavar="KEY=VALUE", help="as in extractor.size=128")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,36 +36,32 @@ def _own_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def recording(pytestconfig, tmp_path_factory):
-    """Gives the path of a recording of some height and length."""
-    folder = tmp_path_factory.mktemp("recordings")
+def footage(pytestconfig):
+    """Gives the path of a `Footage`. They take minutes to encode, so they are kept."""
+    return lambda *what, **how: Footage(*what, **how).file(pytestconfig.rootpath / ".cache" / "bench")
 
-    def make(height, seconds, *, real=False):
-        width, loop = height * 16 // 9, folder / f"{height}-{real}.mp4"
-        if real and not pytestconfig.option.footage:
-            pytest.skip("needs --footage")
-        if not loop.exists():
-            size = width, height
-            scene = recordings.real_scene(pytestconfig.option.footage, *size) if real else recordings.busy_scene(*size)
-            recordings.encode_loop(loop, scene, *size)
-        if not (path := loop.with_stem(f"{loop.stem}-{seconds}")).exists():
-            recordings.repeat(loop, path, seconds)
-        return path
 
-    return make
+@pytest.fixture(scope="session")
+def clips(footage, tmp_path_factory):
+    """A thousand two-second clips at 360p, in two classes. None is a copy of another."""
+    root = tmp_path_factory.mktemp("clips")
+    for number in range(1000):
+        (folder := root / ["normal", "fight"][number % 2]).mkdir(exist_ok=True)
+        repeat(footage(360, 2), folder / f"{number}.mp4", 2, title=str(number))
+    return root
 
 
 @pytest.fixture
 def process(benchmark):
-    """Gives a function that runs Python with some arguments; `memory=True` records its peak."""
+    """Gives a function that runs Python with some arguments; its peak memory is recorded under the name `memory`."""
 
-    def prepare(*arguments, memory=False):
+    def prepare(*arguments, python=sys.executable, memory=None):
         def run():
-            command = [sys.executable, "-c", MEASURED] if memory else [sys.executable]
+            command = [python, "-c", MEASURED] if memory else [python]
             done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
             if memory:
-                benchmark.extra_info["peak_mb"] = round(int(done.stdout) / 1024)
+                benchmark.extra_info.setdefault("peak_mb", {})[memory] = round(int(done.stdout) / 1024)
 
         return run
 
@@ -70,32 +69,46 @@ def process(benchmark):
 
 
 @pytest.fixture
+def oddframe(process):
+    return lambda *arguments, memory="ours": process("-m", "oddframe", *arguments, memory=memory)
+
+
+@pytest.fixture
 def race(benchmark, request):
-    def run(ours, peer, *, against, rounds):
-        peer_times_s = []
+    """`peers` are functions by name, and the first is the floor or the main rival."""
 
-        def time_peer():
-            began = time.perf_counter()
-            peer()
-            peer_times_s.append(time.perf_counter() - began)
+    def run(section, title, ours, peers, *, rounds, **more):
+        times_s = {name: [] for name in peers}
 
-        benchmark.pedantic(ours, setup=time_peer, rounds=rounds)
-        ours_s, peer_s = benchmark.stats["median"], statistics.median(peer_times_s)
-        benchmark.extra_info |= {"against": against, "ours_s": round(ours_s, 3), "peer_s": round(peer_s, 3)}
-        benchmark.extra_info["time_ratio"] = round(ours_s / peer_s, 3)
+        def time_peers():
+            for name, peer in peers.items():
+                began = time.perf_counter()
+                peer()
+                times_s[name].append(time.perf_counter() - began)
+
+        benchmark.pedantic(ours, setup=time_peers, rounds=rounds)
+        ours_s = benchmark.stats["median"]
+        ratios = {name: round(ours_s / statistics.median(each), 3) for name, each in times_s.items()}
+        benchmark.extra_info |= {"section": section, "title": title, "ours_s": float(f"{ours_s:.3g}"), "rounds": rounds}
+        benchmark.extra_info |= {"time_ratios": ratios, **more}
         request.config.stash.setdefault(RESULTS, {})[request.node.name] = benchmark.extra_info
 
     return run
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    results = config.stash.get(RESULTS, {})
+    results, against, path = config.stash.get(RESULTS, {}), config.option.against, config.option.save
+    saved = json.loads(against.read_text()) if against else {}
     terminalreporter.section("ratios")
     for name, result in results.items():
-        ratio = result["time_ratio"]
-        verdict = f"{ratio:.2f}x the time of" if ratio >= 1 else f"{1 / ratio:.2f}x as fast as"
-        memory = f", {result['peak_mb']} MB" if "peak_mb" in result else ""
-        terminalreporter.line(f"{name}: {verdict} {result['against']} ({result['ours_s']} s{memory})")
-    if path := config.option.ratios:
-        earlier = json.loads(path.read_text()) if path.exists() else {}
-        path.write_text(json.dumps(earlier | results, indent=2) + "\n")
+        before = saved.get(name, {}).get("time_ratios", {})
+        verdicts = [
+            f"{page.verdict(ratio)} {peer}" + (f" ({ratio / before[peer] - 1:+.0%} time)" if peer in before else "")
+            for peer, ratio in result["time_ratios"].items()
+        ]
+        terminalreporter.line(f"{result['title']}: {result['ours_s']} s; {'; '.join(verdicts)}")
+    if path and results:
+        for result in results.values():
+            result["machine"] = page.machine()
+        merged = (json.loads(path.read_text()) if path.exists() else {}) | results
+        path.write_text("{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(merged[key])}" for key in merged) + "\n}\n")

@@ -67,6 +67,7 @@ def main() -> None:
         print(f"The end-to-end scan is not measured: {missing}.")
         return
     from bare_decode import decode
+
     from oddframe import core
     from recordings import busy_scene, encode_loop, repeat
 

@@ -1,4 +1,4 @@
-"""`siglip-find` with the built-in prompts for fights, and with one plain prompt, on some labelled sets.
+"""`siglip-find` with the built-in prompt for fights, and with its rival, on some labelled sets.
 
 python bench/words.py DATA...
 """
@@ -7,15 +7,26 @@ import json
 import sys
 
 from oddframe import core
+from oddframe_plugins.words.prompts import SETS
 
-PROMPTS = {"built-in": "fight", "plain": "people fighting"}
+RIVAL = (
+    "people fighting",
+    "a violent fight",
+    "a person punching another person",
+    "a person kicking another person",
+    "people wrestling and shoving each other",
+    "a brawl",
+    "a person being attacked and beaten",
+    "a violent clash between people",
+)
 
 
 def main(sets: list[str]) -> None:
     detector = core.load("siglip-find")
-    for data in sets:
-        for kind, prompt in PROMPTS.items():
-            detector.find(prompt)
+    for kind, phrases in {"built-in": SETS["fight"], "eight phrases": RIVAL}.items():
+        SETS["fight"] = phrases
+        detector.find("fight")
+        for data in sets:
             measured = detector.evaluate(data)
             names = "video_auc", "video_recall", "video_false_positive_rate"
             figures = {name: measured.figures[name] for name in names} | {"interval": measured.intervals["video_auc"]}

@@ -54,7 +54,7 @@ def test_the_tutorial(pytestconfig, python, hub, tmp_path):
                 ]
             printed += python("-m", *words, **here)
             here["env"]["PYTHONPATH"] = os.pathsep.join([str(site), *(file.read_text() for file in site.glob("*.pth"))])
-    assert printed.count("6 passed") == 2
+    assert printed.count("7 passed") == 2
     assert "Share of features dropped" in printed
     assert re.search(r"fight +[01]\.\d\d +clips/fight/1\.mp4", printed)
     assert list(tmp_path.glob("dist/oddframe_peak-*.whl"))

@@ -67,7 +67,9 @@ if TYPE_CHECKING:
     from oddframe.live.watch import Watch as Watch
     from oddframe.recipe import Recipe as Recipe
     from oddframe.runtime.cache import replacing as replacing
+    from oddframe.storage.results import read_scans as read_scans
     from oddframe.suggestions import did_you_mean as did_you_mean
+    from oddframe.training.extracting import Extracted as Extracted
     from oddframe.training.fitting import TrainingReport as TrainingReport
     from oddframe.urls import Url as Url
     from oddframe.video.frames import Frame as Frame
@@ -107,6 +109,8 @@ else:
         "oddframe.live.watch": "Watch",
         "oddframe.recipe": "Recipe",
         "oddframe.runtime.cache": "replacing",
+        "oddframe.storage.results": "read_scans",
+        "oddframe.training.extracting": "Extracted",
         "oddframe.suggestions": "did_you_mean",
         "oddframe.training.fitting": "TrainingReport",
         "oddframe.urls": "Url",

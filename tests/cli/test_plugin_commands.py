@@ -17,7 +17,7 @@ def test_a_new_plugin_installs_passes_its_tests_trains_and_travels(oddframe, pyt
     python("-m", "ruff", "check", "--isolated", "--line-length=120", "--select=E,F,I,B", project)
     python("-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-deps", "--target", site, project)
     installed = {"env": os.environ | {"PYTHONPATH": str(site)}}
-    assert "6 passed" in python("-m", "pytest", cwd=project, **installed)
+    assert "7 passed" in python("-m", "pytest", cwd=project, **installed)
 
     for number in range(12):
         testing.write_clip(

@@ -40,6 +40,16 @@ def test_flow_finds_a_known_shift(shift):
     )
 
 
+@pytest.mark.parametrize(("move", "size"), [(flow.warped, (18, 24)), (flow.shifted, (1, 1))])
+def test_warping_equals_grid_sample(move, size):
+    generator = torch.Generator().manual_seed(0)
+    maps, shifts = torch.randn(5, 2, 18, 24, generator=generator), 9 * torch.randn(5, 2, *size, generator=generator)
+    places = torch.stack(torch.meshgrid(torch.arange(24), torch.arange(18), indexing="xy")) + shifts
+    grid = (2 * places.movedim(1, -1) + 1) / torch.tensor([24, 18]) - 1
+    expected = torch.nn.functional.grid_sample(maps, grid, padding_mode="border", align_corners=False)
+    torch.testing.assert_close(move(maps, shifts), expected, atol=1e-4, rtol=0)
+
+
 def test_steady_movement_has_speed_and_only_a_struggle_has_acceleration():
     steady, struggle = (
         maps_of(list(with_figure(lefts)))[:, 15:21, 20:24].mean(dim=(1, 2))

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from toy_plugin.parts import ByName, Colour, PerStep, Squared
+from toy_plugin.parts import ByName, Colour, PerStep, Quiet, Squared
 
 from oddframe import core, testing
 
@@ -39,6 +39,31 @@ def test_extractor(monkeypatch, change, promise):
     torch.manual_seed(0)
     with pytest.raises(AssertionError, match=promise):
         testing.check_extractor("colour")
+
+
+def test_a_head_that_sees_further_than_its_reach(monkeypatch):
+    monkeypatch.setattr(PerStep, "reach", 1)
+    testing.check_head("per-step")
+    spoil(monkeypatch, PerStep, "forward", lambda self, real, features, mask: real(features.cumsum(1), mask))
+    with pytest.raises(AssertionError, match="beyond its reach"):
+        testing.check_head("per-step")
+
+
+@pytest.mark.parametrize(
+    ("end", "promise"),
+    [
+        (lambda self, source, timeline: timeline.events, "take a camera"),
+        (lambda self, source, timeline: source.recording.close(), "no pictures"),
+        (lambda self, source, timeline: timeline and timeline.scores.max(), "could not be read"),
+        (lambda self, source, timeline: source.path and source.path.write_text(""), "change the footage"),
+        (lambda self, source, timeline: print(source.name), "stdout"),
+    ],
+)
+def test_sink(monkeypatch, end, promise):
+    testing.check_sink("quiet")
+    monkeypatch.setattr(Quiet, "end", end)
+    with pytest.raises(AssertionError, match=promise):
+        testing.check_sink("quiet")
 
 
 def test_a_trainable_extractor_needs_gradients(monkeypatch):

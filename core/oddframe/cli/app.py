@@ -5,12 +5,14 @@ from typing import Annotated
 import typer
 
 from oddframe import __version__
+from oddframe.cli.cache import cache
 from oddframe.cli.calibrate import calibrate
 from oddframe.cli.compare import compare
 from oddframe.cli.doctor import doctor
 from oddframe.cli.evaluate import evaluate
 from oddframe.cli.experiment import experiment
 from oddframe.cli.export import export
+from oddframe.cli.extract import extract
 from oddframe.cli.models import models
 from oddframe.cli.new_plugin import new_plugin
 from oddframe.cli.plugins import plugins
@@ -50,11 +52,13 @@ for command in (
     evaluate,
     experiment,
     compare,
+    extract,
     export,
     push,
     models,
     plugins,
     new_plugin,
+    cache,
     doctor,
 ):
     app.command()(reporting_errors(command))

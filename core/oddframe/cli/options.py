@@ -21,6 +21,7 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Ignore = Annotated[
     list[str] | None, typer.Option(metavar="L,T,R,B", help="Do not look at this region; shares of the picture, 0 to 1.")
 ]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Share the files on a Ray cluster; local starts one.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in DIR.")]
 Settings = Annotated[

@@ -1,20 +1,17 @@
 """`oddframe scan`."""
 
-import json
 import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from oddframe.cli import options, sinks
-from oddframe.cli.terminal import say, showing_progress
-from oddframe.cli.text import clock, counted, printable
+from oddframe.cli.scan_printing import print_timelines
+from oddframe.cli.terminal import showing_progress
 from oddframe.errors import ConfigError
 
 if TYPE_CHECKING:
     from oddframe.detection.detector import Detector
-    from oddframe.detection.timeline import Timeline
-    from oddframe.video.regions import Box
 
 
 def scan(
@@ -31,6 +28,13 @@ def scan(
     ignore: options.Ignore = None,
     quick: Annotated[bool, typer.Option("--quick", help="Decode only round the keyframes that differ.")] = False,
     reuse: Annotated[bool, typer.Option(help="Reuse features while the picture does not change.")] = True,
+    start_time: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When the video begins, or a pattern in its name: %Y%m%d_%H%M%S.")
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Keep each result there, and skip what is done.")
+    ] = None,
+    ray: options.Ray = None,
     report: Annotated[str | None, typer.Option(metavar="DIR", help="Write a page to review the events in.")] = None,
     clips: sinks.Clips = None,
     csv: sinks.Csv = None,
@@ -44,46 +48,25 @@ def scan(
     device: options.Device = "auto",
 ) -> None:
     """Find incidents in videos, and print when they happen."""
-    began = time.monotonic()
-    detector, unlearnt = _detector(model, find or [], normal or [], fps=fps, device=device)
-    label_width = max(map(len, [*detector.labels, "no events"]))
-    videos = events = gaps = failed = 0
-    footage_s = 0.0
+    began_s, regions = time.monotonic(), options.parse_regions(ignore)
     destinations = {"clips": clips, "csv": csv, "scores": scores, "report": report, "webhook": webhook, "mqtt": mqtt}
-    with (
-        sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened,
-        showing_progress() as progress,
-    ):
-        for timeline in detector.scan_all(
-            paths,
-            fps=fps,
-            threshold=threshold,
-            ignore=options.parse_regions(ignore),
-            quick=quick,
-            reuse=reuse,
-            sinks=opened,
-            progress=progress,
-        ):
-            for note in timeline.notes:
-                say(f"note: {printable(timeline.source)}: {note}")
-            if timeline.error:
-                say(f"error: {printable(timeline.source)}: {timeline.error}")
-            if as_json:
-                print(json.dumps(timeline.to_dict()), flush=True)
-            else:
-                heading = [] if videos else [("START", "END", "FOUND", "SCORE", "VIDEO")]
-                for start, end, found, score, source in heading + _rows(timeline):
-                    print(printable(f"{start:<10} {end:<10} {found:<{label_width}}  {score:<5}  {source}"), flush=True)
-            videos, failed = videos + 1, failed + bool(timeline.error)
-            events, gaps = events + len(timeline.events), gaps + len(timeline.gaps)
-            footage_s += timeline.duration_s or 0
-    summary = [
-        f"{counted(events, 'event')} in {counted(videos - failed, 'video')} ({clock(footage_s)})",
-        f"scanned in {time.monotonic() - began:.1f} s",
-        *([f"{counted(gaps, 'gap')} not examined"] if gaps else []),
-        *([f"{failed} could not be read"] if failed else []),
-    ]
-    say(", ".join(summary))
+    with sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened:
+        detector, unlearnt = _detector(model, find or [], normal or [], fps=fps, device=device)
+        with showing_progress() as progress:
+            timelines = detector.scan_all(
+                paths,
+                fps=fps,
+                threshold=threshold,
+                ignore=regions,
+                quick=quick,
+                reuse=reuse,
+                start_time=start_time,
+                out=out,
+                ray=ray,
+                sinks=opened,
+                progress=progress,
+            )
+            failed = print_timelines(timelines, detector.labels, as_json=as_json, began_s=began_s)
     if failed or unlearnt:
         raise typer.Exit(1)
 
@@ -106,25 +89,3 @@ def _detector(
         raise ConfigError(f"{model} learns from incidents; leave out --model, and --normal uses {usual}")
     with showing_progress() as progress:
         return detector, len(detector.fit_normal(normal, fps=fps, progress=progress).failed)
-
-
-def _rows(timeline: "Timeline") -> list[tuple[str, str, str, str, str]]:
-    source = timeline.source
-    if timeline.duration_s is None:
-        return [("", "", "NOT READ", "", source)]
-    found = [
-        (event.start_s, event.end_s, event.label, f"{event.score:.2f}", source + _where(event.box))
-        for event in timeline.events
-    ]
-    for gap in timeline.gaps:  # at least as long as the clock's last digit
-        found.append(
-            (gap.start_s, max(gap.end_s, gap.start_s + 0.1), "GAP", "", f"{source} (not examined: {gap.reason})")
-        )
-    rows = [(clock(start_s), clock(end_s), label, score, name) for start_s, end_s, label, score, name in sorted(found)]
-    if not timeline.events:  # with no times, since those would cover the gaps
-        rows.insert(0, ("", "", "no events", f"{timeline.score:.2f}", source))
-    return rows
-
-
-def _where(box: "Box | None") -> str:
-    return "" if box is None else " ({0:.0%} to {2:.0%} across, {1:.0%} to {3:.0%} down)".format(*box)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from oddframe.live.cameras import Cameras
     from oddframe.live.watch import Watch, WatchOptions
     from oddframe.training.data import Data
+    from oddframe.training.extracting import Extracted
     from oddframe.training.fitting import TrainingReport
 
 Paths = str | Path | Iterable[str | Path]
@@ -93,6 +94,15 @@ class Detector:
         from oddframe.live.watch import Watch
 
         return Watch(self._scanner(), cameras, **options)
+
+    def extract(
+        self, paths: Paths, *, fps: float | None = None, ray: str | None = None, progress: Progress = silent
+    ) -> Iterator["Extracted"]:
+        """Cache the features of files, folders, lists or data sets, giving each video's as it finishes."""
+        from oddframe.training.extracting import extract, listed
+
+        names = self._source_names(listed([paths] if isinstance(paths, str | Path) else paths))
+        return extract(self.recipe, self._extractor, names, fps=fps, ray=ray, progress=progress)
 
     def fit(
         self,

@@ -51,7 +51,7 @@ class Head:
         return weights_of(self.module)
 
     def cached_scorer(self) -> Ready | None:
-        key = self._graph_key()
+        key = self.key()
         if key not in self._scorers and self._device == "cpu" and (graph := Graph.cached(key)):
             self._scorers = {key: Ready(graph, json.loads(graph.metadata["reach"]))}
         return self._scorers.get(key)
@@ -62,7 +62,7 @@ class Head:
         from oddframe.runtime.compiler import compile_module
         from oddframe.runtime.eager import Eager, StepScores
 
-        key, module, graph = self._graph_key(), StepScores(self.module, self.labels, boxes=True), None
+        key, module, graph = self.key(), StepScores(self.module, self.labels, boxes=True), None
         reach = self.module.reach
         if self._device == "cpu":
             name = f'the head "{self._recipe.head.name}"'
@@ -71,7 +71,7 @@ class Head:
         self._scorers = {key: Ready(graph or Eager(module, self._device), reach)}
         return self._scorers[key]
 
-    def _graph_key(self) -> str:
+    def key(self) -> str:
         part = self._recipe.head
         return cache_key(
             __version__,

@@ -14,16 +14,19 @@ from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.timeline import Timeline
 from oddframe.detection.tracker import SourceTracker
 from oddframe.detection.windows import Scores
+from oddframe.discovery.catalog import installed
 from oddframe.errors import ConfigError
 from oddframe.interfaces.features import Features
 from oddframe.interfaces.recording import Recording
 from oddframe.interfaces.sink import Notice, Source
 from oddframe.recipe import Recipe, WindowConfig
+from oddframe.runtime.cache import cache_key
+from oddframe.runtime.fingerprints import code_digest
 from oddframe.runtime.pipeline import Ended, Item
 from oddframe.video.frames import Gap, Skipped
 from oddframe.video.reading import Reading
 
-_FILE_HOP = 54  # steps; with a head's reach of 5 on each side, a fifth more are computed than are kept
+_FILE_HOP = 30  # steps; longer windows repeat less, but are slower to copy
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,15 @@ class Scanner:
         if threshold is not None and not 0 <= threshold <= 1:
             raise ConfigError(f"the threshold is {threshold:g}; it must be between 0 and 1")
         return {label: own if threshold is None else threshold for label, own in self.own_thresholds.items()}
+
+    def key(self, reading: Reading, thresholds: Mapping[str, float]) -> str:
+        """Stands for everything that decides a timeline, apart from its video."""
+        rules = self.recipe.model_dump(mode="json", include={"window", "events"})
+        code = code_digest(installed().package("extractor", self.extractor.part.name))
+        return cache_key(self.extractor.key, code, self.head.key(), rules, vars(reading), dict(thresholds))
+
+    def files(self, source: Path) -> list[Path]:
+        return self.extractor.reader.files(source) if self.extractor.reader else [source]
 
     def trackers(self, thresholds: Mapping[str, float], *, live: bool = False) -> Callable[[], SourceTracker]:
         """Makes one for each source.

@@ -14,6 +14,7 @@ from oddframe.interfaces.features import Features, FeatureSpec, Sampling
 from oddframe.video.steps import Step
 
 _BATCH_BYTES = 4 * 224 * 224 * 3
+_LEAST_STEP_BYTES = _BATCH_BYTES // 8  # more steps than that outgrow the processor's cache, however small they are
 _MOST_ITEMS = 256  # in a batch, with the steps that only repeat another
 
 _Other = TypeVar("_Other")
@@ -31,7 +32,7 @@ class Encoder:
 
     @property
     def batch_steps(self) -> int:
-        return max(1, self.batch_bytes // math.prod(self.sampling.step_shape))
+        return max(1, self.batch_bytes // max(math.prod(self.sampling.step_shape), _LEAST_STEP_BYTES))
 
     def encode(self, steps: Sequence[Step]) -> NDArray[np.float32]:
         values = self.run(np.array([step.pictures for step in steps]))

@@ -7,5 +7,6 @@ from oddframe.testing.extractors import check_extractor
 from oddframe.testing.heads import check_head
 from oddframe.testing.losses import check_loss
 from oddframe.testing.models import check_model
+from oddframe.testing.sinks import check_sink
 
-__all__ = ["check_dataset", "check_extractor", "check_head", "check_loss", "check_model", "write_clip"]
+__all__ = ["check_dataset", "check_extractor", "check_head", "check_loss", "check_model", "check_sink", "write_clip"]

@@ -67,12 +67,27 @@ def _check(head: TemporalHead, loaded: TemporalHead) -> None:
         alone = torch.cat([_logits(head, features[at : at + 1], mask[at : at + 1]) for at in range(len(mask))])
         require_same(alone, logits, "a window's logits must not depend on the rest of the batch")
         require_same(_logits(loaded, features, mask), logits, "it must give the same after it is saved and loaded")
+        if head.reach is not None:
+            _check_reach(head, head.reach)
     if isinstance(head, NormalHead | TextHead):
         return
     # Training an extractor needs the gradient of the features.
     leaves = [("the features", features.requires_grad_()), *head.named_parameters()]
     with seeded(0):
         promises.require_gradients(_logits(head.train(), features, mask), leaves)
+
+
+def _check_reach(head: TemporalHead, reach: int) -> None:
+    def step_logits(features: Tensor) -> Tensor:
+        return _logits(head, features, torch.ones(features.shape[:2], dtype=torch.bool))[:, 1:]
+
+    span = 2 * reach + 1
+    with seeded(0):
+        features = torch.randn(1, 3 * span, *head.context.features.shape)
+    first, middle, last = map(step_logits, features.split(span, dim=1))
+    apart = torch.cat([first[:, : reach + 1], middle[:, reach, None], last[:, reach:]], dim=1)
+    together = step_logits(features)[:, [*range(reach + 1), span + reach, *range(2 * span + reach, 3 * span)]]
+    require_same(apart, together, f"steps beyond its reach of {reach} must not change a step's logits")
 
 
 def _logits(head: TemporalHead, features: Tensor, mask: Tensor) -> Tensor:

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.timeline import breaks_in
-from oddframe.errors import DataError, OddframeError, VideoError
+from oddframe.errors import DataError, VideoError
 from oddframe.interfaces.dataset import Record, Split
 from oddframe.progress import Progress
-from oddframe.training.feature_cache import CachedVideo, FeatureCache
+from oddframe.training.feature_cache import CachedVideo, FeatureCache, caching
 from oddframe.training.identities import identify
 from oddframe.training.stretches import Stretch, stretches_of
 from oddframe.video.video import check_fps
@@ -70,7 +70,7 @@ def load_clips(
         except VideoError as error:
             failed[str(source)] = str(error)
         progress("reading files", count / len(by_source))
-    try:
+    with caching():
         cache = FeatureCache(extractor, fps, pixels=pixels)
         lengths_s = {
             source: next((each.duration_s for each in by_source[source] if each.duration_s), None)
@@ -79,8 +79,6 @@ def load_clips(
         entries = {source: cache.entry(known.digest, lengths_s[source]) for source, known in identities.items()}
         sources = {entry: (source, lengths_s[source]) for source, entry in entries.items()}
         videos = cache.fill(sources, partial(progress, "decoding" if pixels else "extracting features"))
-    except OSError as error:
-        raise OddframeError(f"steps could not be cached ({error}); ODDFRAME_CACHE sets another folder") from error
 
     clips: list[Clip] = []
     remarks: dict[str, list[Path]] = defaultdict(list)

@@ -4,7 +4,8 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from numpy.typing import NDArray
 
 from oddframe.detection.network import FrozenExtractor
 from oddframe.discovery.catalog import installed
-from oddframe.errors import VideoError
+from oddframe.errors import OddframeError, VideoError
 from oddframe.interfaces.features import Features, FeatureSpec
 from oddframe.runtime.cache import cache_folder, cache_key, replacing
 from oddframe.runtime.encoding import Encoder, random_steps
 from oddframe.runtime.fingerprints import code_digest
 from oddframe.runtime.pipeline import Ended, Item, encode_sources
+from oddframe.storage.room import Lease, touch
 from oddframe.video.frames import Gap
 from oddframe.video.reading import Reading
 
@@ -36,6 +38,12 @@ class CachedVideo:
     steps: int
     gaps: list[Gap]
     notes: list[str]
+    lease: Lease | None = field(default=None, compare=False, repr=False)
+    """Keeps it in the cache."""
+
+    @property
+    def size(self) -> int:
+        return self.steps * self.row.itemsize
 
     @property
     def name(self) -> tuple[str, ...]:
@@ -56,24 +64,31 @@ class CachedVideo:
 
 
 class FeatureCache:
-    """With `pixels` it keeps what the extractor would be given, so that training can take any window at once."""
+    """With `pixels` it keeps what the extractor would be given, so that training can take any window at once.
 
-    def __init__(self, extractor: FrozenExtractor, fps: float | None, *, pixels: bool) -> None:
+    A worker gives the `root` of the cache of the run that it works for, which then sees to the limit.
+    """
+
+    def __init__(
+        self, extractor: FrozenExtractor, fps: float | None, *, pixels: bool, root: Path | None = None
+    ) -> None:
         self._extractor, self._fps = extractor, fps
+        self.lease = None if root else Lease()
+        root = root or cache_folder("")
         self._pixels: Encoder | None = None
         self._features = extractor.features
         if extractor.reader:
             code = code_digest(installed().package("extractor", extractor.part.name))
-            self.folder = cache_folder("features") / cache_key(extractor.key, code, fps)
+            self.folder = root / "features" / cache_key(extractor.key, code, fps)
         elif pixels:
             sampling = extractor.module.sampling
             self._features = FeatureSpec(dim=math.prod(sampling.step_shape), space="pixels")
             self._pixels = Encoder(_as_rows, sampling, self._features)
-            self.folder = cache_folder("pixels") / cache_key(code_digest("oddframe.video"), sampling.model_dump(), fps)
+            self.folder = root / "pixels" / cache_key(code_digest("oddframe.video"), sampling.model_dump(), fps)
         else:
             reading = [code_digest("oddframe.video"), extractor.encoder.sampling.model_dump(), fps]
             described = [extractor.key, self._features.model_dump(), *reading]
-            self.folder = _generation(cache_folder("features") / cache_key(*described), extractor.encoder)
+            self.folder = _generation(root / "features" / cache_key(*described), extractor.encoder)
         values = ("values", "u1" if pixels else "<f4", self._features.shape)
         self._row = np.dtype([("start_s", "<f8"), ("end_s", "<f8"), values])
 
@@ -84,9 +99,8 @@ class FeatureCache:
     def fill(self, sources: Mapping[str, Source], progress: Callable[[float], None]) -> dict[str, CachedVideo | str]:
         """For each entry, its steps, extracted now if need be, or why there are none."""
         results: dict[str, CachedVideo | str] = {}
-        for entry in sources:
-            if video := self._find(entry):
-                results[entry] = video
+        with self.lease.looking() if self.lease else nullcontext():
+            results |= {entry: video for entry in sources if (video := self.find(entry))}
         missing = {entry: source for entry, source in sources.items() if entry not in results}
         if self._pixels:
             paths = [path for path, _ in missing.values()]
@@ -101,17 +115,18 @@ class FeatureCache:
         next(items, None)  # lets the pipeline finish
         return results
 
-    def _find(self, entry: str) -> CachedVideo | None:
+    def find(self, entry: str) -> CachedVideo | None:
         path = self.folder / f"{entry}.steps"
         try:
             index = json.loads(path.with_suffix(".json").read_bytes())
             whole = path.stat().st_size == index["steps"] * self._row.itemsize
         except (OSError, ValueError):
             return None
+        if not whole:
+            return None
+        touch(path)
         gaps = [Gap(**gap) for gap in index["gaps"]]
-        return (
-            CachedVideo(path, self._row, self._features.space, index["steps"], gaps, index["notes"]) if whole else None
-        )
+        return CachedVideo(path, self._row, self._features.space, index["steps"], gaps, index["notes"], self.lease)
 
     def _store(self, entry: str, items: Iterator[Item]) -> CachedVideo:
         """Take one source's items. The index is written last, and marks the entry as whole."""
@@ -129,7 +144,25 @@ class FeatureCache:
                 raise VideoError(item.error)
         with replacing(path.with_suffix(".json")) as file:
             file.write(json.dumps({"steps": steps, "gaps": list(map(vars, gaps)), "notes": item.notes}).encode())
-        return CachedVideo(path, self._row, self._features.space, steps, gaps, list(item.notes))
+        video = CachedVideo(path, self._row, self._features.space, steps, gaps, list(item.notes), self.lease)
+        self.count(video)
+        return video
+
+    def count(self, video: CachedVideo) -> None:
+        """Make room for an entry that has been written."""
+        if self.lease:
+            self.lease.wrote(video.size)
+
+
+@contextmanager
+def caching() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OddframeError(
+            f"steps could not be cached in {cache_folder('')}: {error.strerror or error}. What was finished is kept. "
+            "ODDFRAME_CACHE sets another folder, and `oddframe cache --clear` frees this one"
+        ) from error
 
 
 def _as_rows(steps: NDArray[np.uint8]) -> NDArray[Any]:

@@ -2,16 +2,21 @@
 
 import hashlib
 import json
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from oddframe.detection.network import FrozenExtractor
-from oddframe.runtime.cache import cache_key
+from oddframe.runtime.cache import cache_folder, cache_key, replacing
+from oddframe.storage.room import touch
+from oddframe.storage.stamps import stamp_of
 from oddframe.video.container import as_video_error, check_file
 from oddframe.video.listing import pictures_in
 from oddframe_registry.checksums import file_sha256
 
 _FINGERPRINT_LENGTH = 16
+_SETTLED_NS = 3 * 10**9  # file times can be as coarse as two seconds, so a newer file may change and keep them
 
 
 class Identity(NamedTuple):
@@ -31,6 +36,24 @@ def identify(source: Path, extractor: FrozenExtractor) -> Identity:
 
 
 def _digest(path: Path) -> str:
+    """Remembered while the source stays as it is, so that a second run does not read it all again."""
+    try:
+        stamp = stamp_of([path])
+    except OSError:  # reading it will say why
+        return _read_digest(path)
+    memo = cache_folder("digests") / f"{stamp.key}.sha256"
+    with suppress(OSError, ValueError):
+        if len(digest := bytes.fromhex(memo.read_text()).hex()) == 2 * hashlib.sha256().digest_size:
+            touch(memo)
+            return digest
+    settled, digest = time.time_ns() - stamp.changed_ns > _SETTLED_NS, _read_digest(path)
+    if settled:
+        with suppress(OSError), replacing(memo) as file:
+            file.write(digest.encode())
+    return digest
+
+
+def _read_digest(path: Path) -> str:
     """Frames' names count, since they give the order and the times."""
     with as_video_error():
         if not path.is_dir():

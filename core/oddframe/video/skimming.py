@@ -8,14 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import cast
 
 import av
-import numpy as np
 from av import VideoCodecContext
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
-from numpy.typing import NDArray
 
 from oddframe.runtime.hardware import cores
 from oddframe.video.container import MAX_PIXELS
+from oddframe.video.drawn_clock import DrawnClock
 from oddframe.video.frames import Frame
 from oddframe.video.groups import Group
 from oddframe.video.regions import Box, blanked
@@ -23,10 +22,6 @@ from oddframe.video.stillness import Look
 
 _SIZE = 128, 72
 _NOISES = 2  # keyframes are coded apart, so they differ more than neighbouring frames do
-
-# A clock drawn on the picture is a small patch that differs in nearly every keyframe. Its slower digits are beside it.
-_REMEMBERED, _TICKS = 6, 5
-_CLOCK_ROWS, _CLOCK_CELLS, _CLOCK_REACH = 6, 40, 10
 
 
 def skimmed(groups: Iterable[Group], stream: VideoStream, ignore: Sequence[Box]) -> Iterator[tuple[Group, bool]]:
@@ -42,7 +37,7 @@ def skimmed(groups: Iterable[Group], stream: VideoStream, ignore: Sequence[Box])
 
 
 def _compared(groups: Iterator[tuple[Group, Look | None]]) -> Iterator[tuple[Group, bool]]:
-    recent: deque[NDArray[np.bool_]] = deque(maxlen=_REMEMBERED)
+    clock = DrawnClock()
     held: tuple[Group, Look | None] | None = None
     for following, later in itertools.chain(groups, [(None, None)]):
         if held:
@@ -50,18 +45,8 @@ def _compared(groups: Iterator[tuple[Group, Look | None]]) -> Iterator[tuple[Gro
             if look is None or later is None:
                 yield group, True
             else:
-                recent.append(look.changes(later, noises=_NOISES)[..., 0])
-                yield group, bool(recent[-1].any() and (recent[-1] & ~_clock(recent)).any())
+                yield group, not clock.explains(look.changes(later, noises=_NOISES)[..., 0])
         held = None if following is None else (following, later)
-
-
-def _clock(recent: Iterable[NDArray[np.bool_]]) -> NDArray[np.bool_]:
-    """The cells of a clock, if the recent changes show one."""
-    ticking = np.sum(list(recent), axis=0) >= _TICKS
-    clock, (rows, columns) = np.zeros_like(ticking), ticking.nonzero()
-    if 0 < len(rows) <= _CLOCK_CELLS and np.ptp(rows) < _CLOCK_ROWS and np.ptp(columns) < _CLOCK_REACH:
-        clock[max(0, rows.min() - 1) : rows.max() + 2, max(0, columns.min() - _CLOCK_REACH) : columns.max() + 3] = True
-    return cast(NDArray[np.bool_], clock)
 
 
 class _Keyframes:

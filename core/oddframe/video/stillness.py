@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-_CELLS_ACROSS = 96  # larger pictures are averaged down to between this and twice it
-_MOST_NOISE, _LEAST_NOISE = 4.0, 1.0  # grey levels, in one cell
-_SHARE_OF_CONTRAST = 0.1  # so that what moves in a dark or foggy picture still counts
+_CELLS_ACROSS = 48  # pictures are averaged down to between this and twice it, which evens out their noise
+_MOST_NOISE, _LEAST_NOISE = 4.0, 2.0  # grey levels, in one cell
+_SHARE_OF_CONTRAST = 0.15  # so that what moves in a dark or foggy picture still counts
 
 
 class Look:

@@ -33,24 +33,46 @@ def blurred(maps: Tensor, side: int) -> Tensor:
 
 
 def warped(maps: Tensor, shifts: Tensor) -> Tensor:
-    """What is `shifts` [N, 2, H or 1, W or 1] away from each place. Past an edge, that is the edge."""
-    grid = torch.stack([each.expand_as(maps[:, 0]) for each in _targets(maps, shifts)], dim=1).permute(0, 2, 3, 1)
-    return functional.grid_sample(maps, grid, padding_mode="border", align_corners=False)
+    """What is `shifts` [N, 2, H, W] away from each place. Past an edge, that is the edge.
+
+    It equals `grid_sample`, which takes twice as long in a graph.
+    """
+    channels, height, width = map(int, maps.shape[1:])
+    across, down = _targets(maps, shifts)
+    across, down = across.clamp(0, width - 1), down.clamp(0, height - 1)
+    left, top = across.floor().clamp(max=width - 2), down.floor().clamp(max=height - 2)
+    corner = (top * width + left).long().reshape(-1, 1, height * width).expand(-1, channels, -1)
+    flat = maps.flatten(2)
+    first, second, third, fourth = (
+        flat[..., at:].gather(2, corner).reshape(-1, channels, height, width) for at in (0, 1, width, width + 1)
+    )
+    across, down = across - left, down - top
+    upper, lower = first + across * (second - first), third + across * (fourth - third)
+    return upper + down * (lower - upper)
+
+
+def shifted(maps: Tensor, shift: Tensor) -> Tensor:
+    """`warped` for one shift [N, 2, 1, 1] of the whole picture, which makes it two matrix products."""
+    height, width = map(int, maps.shape[2:])
+    across, down = _targets(maps, shift)
+    columns = across.clamp(0, width - 1) - torch.arange(width, device=maps.device)[:, None]
+    rows = down.clamp(0, height - 1) - torch.arange(height, device=maps.device)
+    return (1 - rows.abs()).relu() @ maps @ (1 - columns.abs()).relu()
 
 
 def _targets(maps: Tensor, shifts: Tensor) -> tuple[Tensor, Tensor]:
-    """Across and down, from -1 to 1. Apart, since arithmetic on pairs does not vectorise."""
-    height, width = int(maps.shape[2]), int(maps.shape[3])
-    across, down = ((torch.arange(size, device=maps.device) + 0.5) * (2 / size) - 1 for size in (width, height))
-    return across + shifts[:, 0] * (2 / width), down[:, None] + shifts[:, 1] * (2 / height)
+    """The column and the row that each place goes to. Apart, since arithmetic on pairs does not vectorise."""
+    across, down = (torch.arange(int(size), device=maps.device) for size in (maps.shape[3], maps.shape[2]))
+    return across + shifts[:, :1], down[:, None] + shifts[:, 1:]
 
 
 def steadied(before: Tensor, after: Tensor) -> Tensor:
     """`after`, without the camera's pan, shake or change of exposure. What came into view is as it was `before`."""
     shift = _camera_shift(before, after)
     across, down = _targets(before, shift)
-    seen = ((across.abs() < 1) & (down.abs() < 1))[:, None]
-    moved = torch.where(seen, _exposed_like(before, warped(after, shift)), before)
+    height, width = map(int, before.shape[2:])
+    seen = ((across - (width - 1) / 2).abs() < width / 2) & ((down - (height - 1) / 2).abs() < height / 2)
+    moved = torch.where(seen, _exposed_like(before, shifted(after, shift)), before)
     after = _exposed_like(before, after)
     # A fixed camera is left alone: interpolating blurs, and a crowd can pass for a pan.
     misfit, own_misfit = (_mean((each - before).abs().clamp(max=0.05)) for each in (moved, after))
@@ -86,7 +108,7 @@ def _camera_shift(before: Tensor, after: Tensor) -> Tensor:
         across, down = gradients(first)
         evenly = 1 / (across * across + down * down + 0.002)
         for _ in range(iterations):
-            error = warped(second, shift / shrink) - first
+            error = shifted(second, shift / shrink) - first
             error = error - _mean(error)
             weight = evenly * _agreement(error)
             by_x, by_y = weight * across, weight * down

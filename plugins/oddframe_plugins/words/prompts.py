@@ -5,16 +5,7 @@ import re
 TEMPLATES = ("{}", "a photo of {}", "surveillance camera footage of {}", "a blurry video frame of {}")
 
 SETS = {
-    "fight": (
-        "people fighting",
-        "a violent fight",
-        "a person punching another person",
-        "a person kicking another person",
-        "people wrestling and shoving each other",
-        "a brawl",
-        "a person being attacked and beaten",
-        "a violent clash between people",
-    ),
+    "fight": ("people fighting",),  # on Hockey Fights it beats the mean of eight phrases; bench/words.py has them
     "arson": ("a person setting fire to something", "a person pouring petrol", "a car set on fire", "flames at a door"),
     "burglary": ("a burglar breaking in", "a masked person forcing a door", "a person climbing in through a window"),
     "explosion": ("an explosion", "a fireball", "a blast with flying debris and smoke"),

@@ -15,6 +15,7 @@ def oddframe_components():
         core.ComponentSpec("head", "branching", "Cannot be traced", "toy_plugin.parts:Branching"),
         core.ComponentSpec("loss", "squared", "Squared error", "toy_plugin.parts:Squared"),
         core.ComponentSpec("dataset", "by-name", "Labelled by file name", "toy_plugin.parts:ByName"),
+        core.ComponentSpec("sink", "quiet", "Does nothing", "toy_plugin.parts:Quiet"),
     ]
 
 

@@ -54,6 +54,10 @@ class Squared(core.Loss):
         return (output.window.sigmoid() - targets).square().mean()
 
 
+class Quiet(core.Sink):
+    pass
+
+
 class ByName(core.Dataset):
     def records(self, root):
         return [core.Record(path, path.stem.partition("-")[0]) for path in core.find_videos(root)]

@@ -1,0 +1,1 @@
+"""Sharing files among the workers of a Ray cluster."""

@@ -1,0 +1,70 @@
+"""The wall-clock time at which a recording begins, as the user gives it."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from oddframe.detection.timeline import Timeline
+from oddframe.errors import ConfigError
+
+_FIELDS = {"Y": r"\d{4}", "y": r"\d\d", "m": r"\d\d", "d": r"\d\d", "H": r"\d\d", "M": r"\d\d", "S": r"\d\d"}
+_PATTERN = "%Y%m%d_%H%M%S"
+
+
+class StartTimes:
+    """From one time, for one video; or from a pattern that finds a time in each path; or else from each file.
+
+    A time with no zone is local, and every time is given back in the local zone unless the user named another.
+    """
+
+    def __init__(self, given: datetime | str | None, videos: int) -> None:
+        self._pattern = given if isinstance(given, str) and "%" in given else None
+        self._time = None if self._pattern or given is None else _parsed(given)
+        if self._time and videos > 1:
+            raise ConfigError(
+                f"one start time cannot be that of {videos} videos; a pattern like {_PATTERN} reads names"
+            )
+        if self._pattern:
+            fields = re.findall(r"%(.?)", self._pattern.replace("%y", "%Y"))
+            if sorted(fields) not in (sorted("YmdHM"), sorted("YmdHMS")):
+                raise ConfigError(f'the pattern "{given}" needs %Y or %y, %m, %d, %H, %M and optionally %S, each once')
+
+    def dated(self, timeline: Timeline) -> Timeline:
+        if timeline.error:
+            return timeline
+        if self._pattern is None:
+            return replace(
+                timeline, started_at=self._time or (timeline.started_at and timeline.started_at.astimezone())
+            )
+        pieces = re.split(r"%(.)", self._pattern)
+        search = "".join(_FIELDS[piece] if at % 2 else re.escape(piece) for at, piece in enumerate(pieces))
+        # A name may hold the time of its end too, after that of its start.
+        for text in (Path(timeline.source).name, Path(timeline.source).absolute().as_posix()):
+            for found in re.findall(rf"(?<!\d){search}", text):
+                with suppress(ValueError):
+                    return replace(timeline, started_at=datetime.strptime(found, self._pattern).astimezone())
+        note = f"its path has no time like {self._pattern}, so it has no wall-clock times"
+        return replace(timeline, started_at=None, notes=[*timeline.notes, note])
+
+
+def _parsed(given: datetime | str) -> datetime:
+    try:
+        if isinstance(given, str):
+            parts = re.fullmatch(
+                r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T_,\s]+(\d\d?)(.*?)\s*(UTC|Z)?", given.strip().upper()
+            )
+            year, month, day, hour, rest, utc = parts.groups("") if parts else [""] * 6
+            text = f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}{utc and 'Z'}" if parts else given.strip()
+            if len(text) <= len("2027-01-04"):
+                raise ValueError("no time of day")
+            time = datetime.fromisoformat(text)
+        else:
+            time = given
+        return time if time.tzinfo else time.astimezone()
+    except (ValueError, OverflowError) as error:
+        raise ConfigError(
+            f'the start time is "{given}"; write the year first and a 24-hour time, as in "2027-01-04 14:30:00", '
+            f"or a pattern for file names, as in {_PATTERN}"
+        ) from error

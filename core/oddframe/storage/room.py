@@ -1,0 +1,131 @@
+"""Keeping the cache within its limit, without taking anything from a run that is using it."""
+
+import math
+import os
+import re
+import time
+import uuid
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from oddframe.errors import ConfigError
+from oddframe.runtime.cache import cache_folder
+
+KINDS = ("features", "pixels", "graphs", "runs", "digests")
+DEFAULT_LIMIT_GB = 20
+
+# The cache may have been pointed at a folder with the user's own files in it.
+_OURS = re.compile(r"([0-9a-f]{32,64})\.(steps|json|onnx|checkpoint|sha256)(\.[0-9a-f]{8}\.partial)?")
+_WRITING_S = 60  # a graph is written with no lease, and in less than this
+_SLACK = 0.05  # of the limit: how much a run writes between two trims
+
+
+@dataclass
+class Entry:
+    """The files that go together."""
+
+    kind: str = ""
+    files: list[Path] = field(default_factory=list)
+    size: int = 0
+    used_s: float = 0.0
+
+
+def limit_bytes() -> float:
+    text = os.environ.get("ODDFRAME_CACHE_GB") or str(DEFAULT_LIMIT_GB)
+    with suppress(ValueError):
+        if (limit_gb := float(text)) >= 0:
+            return limit_gb * 1e9
+    raise ConfigError(f'ODDFRAME_CACHE_GB is "{text}"; it must be a number of gigabytes, such as 50 or 0.5')
+
+
+def entries() -> list[Entry]:
+    """The least recently used first."""
+    found: dict[tuple[str, ...], Entry] = defaultdict(Entry)
+    for kind in KINDS:
+        for folder, _, names in os.walk(cache_folder(kind)):
+            for name in filter(None, map(_OURS.fullmatch, names)):
+                with suppress(FileNotFoundError):
+                    known = (file := Path(folder, name[0])).stat()
+                    entry = found[folder, name[1], name[3]]
+                    entry.kind, entry.size = kind, entry.size + known.st_size
+                    entry.files.append(file)
+                    entry.used_s = max(entry.used_s, known.st_mtime)
+    return sorted(found.values(), key=lambda entry: entry.used_s)
+
+
+def trim(most_bytes: float) -> int:
+    """Remove what killed runs left, and the least recently used down to this size. Gives the size that is left."""
+    with _locked():
+        in_use_since_s, everything = _oldest_lease_s(), entries()
+        size = sum(entry.size for entry in everything)
+        for entry in everything:
+            partial = entry.files[0].suffix == ".partial"
+            unwanted = time.time() - entry.used_s > _WRITING_S if partial else size > most_bytes
+            if unwanted and entry.used_s < in_use_since_s:
+                with suppress(OSError):
+                    for file in entry.files:
+                        file.unlink(missing_ok=True)
+                    size -= entry.size
+    return size
+
+
+def touch(path: Path) -> None:
+    with suppress(OSError):  # a cache that is only read is never trimmed by this user
+        os.utime(path)
+
+
+class Lease:
+    """While one exists, in any process, nothing is removed that has been written or touched since it was made."""
+
+    def __init__(self) -> None:
+        self._limit, self._unchecked = limit_bytes(), math.inf
+        with _locked(), suppress(OSError):
+            (now := cache_folder("leases") / "now").touch()  # by the file system's clock, which stamps the entries
+            lock = FileLock(now.with_name(f"{now.stat().st_mtime_ns}-{uuid.uuid4().hex}.lease"), thread_local=False)
+            lock.acquire()
+            weakref.finalize(self, _give_up, lock)
+
+    @contextmanager
+    def looking(self) -> Iterator[None]:
+        """No entry goes between being found and being touched."""
+        with _locked():
+            yield
+
+    def wrote(self, size: int) -> None:
+        self._unchecked += size
+        if self._unchecked > _SLACK * self._limit:
+            # Once a run's own entries outgrow the limit, nothing more can go.
+            self._unchecked = -math.inf if trim((1 - _SLACK) * self._limit) > self._limit else 0
+
+
+def _give_up(lock: FileLock) -> None:
+    lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()
+
+
+def _oldest_lease_s() -> float:
+    """A lease whose lock can be had is that of a process that was killed."""
+    oldest_s = math.inf
+    for path in cache_folder("leases").glob("[0-9]*-*.lease"):
+        try:
+            (lock := FileLock(path, blocking=False)).acquire()
+        except OSError:  # it is held, or is another user's
+            oldest_s = min(oldest_s, int(path.name.partition("-")[0]) / 1e9 - 1e-3)
+        else:
+            _give_up(lock)
+    return oldest_s
+
+
+@contextmanager
+def _locked() -> Iterator[None]:
+    with ExitStack() as stack:
+        with suppress(OSError):  # a cache that cannot be written
+            stack.enter_context(FileLock(cache_folder("leases") / "all.lock"))
+        yield

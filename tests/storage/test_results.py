@@ -1,0 +1,112 @@
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from footage import packets_of, scene, write_video, zero_bytes
+from oddframe import core
+from oddframe.video.reading import Reading
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The names of the videos that are opened."""
+    opened, really_open = [], Reading.open
+    monkeypatch.setattr(Reading, "open", lambda reading, path: opened.append(path.name) or really_open(reading, path))
+    return opened
+
+
+def lines(timelines):
+    return [timeline.to_dict() for timeline in timelines]
+
+
+def test_a_second_run_reads_only_what_failed_and_gives_the_same(detector, recording, my_clips, tmp_path, read):
+    damaged = shutil.copy(recording, my_clips / "dämaged: 1.mp4")
+    position, size, _ = packets_of(damaged)[50]
+    zero_bytes(damaged, position, position + size)
+    (my_clips / "bad.mp4").write_text("no video")
+    options = {"out": tmp_path / "out", "ignore": [(0, 0, 0.1, 0.1)]}
+    first = list(detector.scan_all(my_clips, **options))
+    assert any(timeline.gaps and timeline.events for timeline in first)
+    read.clear()
+    second = list(detector.scan_all(my_clips, **options))
+    assert (read, lines(second)) == (["bad.mp4"], lines(first))
+    for before, after in zip(first, second, strict=True):
+        assert (before.events, before.gaps) == (after.events, after.gaps)
+        np.testing.assert_equal(vars(after), vars(before))
+    assert sorted(each.source for each in core.read_scans(tmp_path / "out")) == sorted(
+        each.source for each in first if not each.error
+    )
+
+
+def test_a_file_rewritten_with_its_old_size_and_time_is_done_again(detector, tmp_path):
+    videos = [
+        write_video(tmp_path / f"{label}.avi", scene((label, 2)), codec="rawvideo") for label in ("normal", "alarm")
+    ]
+    video, known = videos[0], videos[0].stat()
+    assert not detector.scan(video, out=tmp_path / "out").events
+    video.write_bytes(videos[1].read_bytes())
+    os.utime(video, ns=(known.st_atime_ns, known.st_mtime_ns))
+    assert video.stat().st_size == known.st_size
+    assert detector.scan(video, out=tmp_path / "out").events
+    assert sorted(len(each.events) for each in core.read_scans(tmp_path / "out")) == [0, 1]
+
+
+@pytest.mark.parametrize("change", [{"threshold": 0.99}, {"quick": True}, {"ignore": [(0, 0, 0.5, 0.5)]}, "weights"])
+def test_another_model_or_option_is_done_again(detector, recording, tmp_path, read, change):
+    detector.scan(recording, out=tmp_path)
+    if change == "weights":
+        next(detector.head.parameters()).data += 0.1
+    detector.scan(recording, out=tmp_path, **{} if change == "weights" else change)
+    assert len(read) == len(list(core.read_scans(tmp_path))) == 2
+
+
+@pytest.mark.parametrize("suffix", ["json", "npy"])
+def test_a_result_that_a_power_cut_left_short_is_done_again(detector, recording, tmp_path, suffix):
+    first = detector.scan(recording, out=tmp_path)
+    (file,) = tmp_path.glob(f"*/*.{suffix}")
+    file.write_bytes(file.read_bytes()[:-40])
+    with pytest.raises(core.DataError, match="not a whole result"):
+        list(core.read_scans(tmp_path))
+    assert lines([detector.scan(recording, out=tmp_path), *core.read_scans(tmp_path)]) == lines([first, first])
+
+
+def test_a_killed_scan_goes_on_where_it_was(detector, toy_model, recording, tmp_path, read):
+    videos = [shutil.copy(recording, tmp_path / f"{number}.mp4") for number in range(60)]
+    expected = detector.scan(recording).events
+    command = [sys.executable, "-m", "oddframe", "scan", "--json", "--model", toy_model, "--out", tmp_path / "out"]
+    with subprocess.Popen([*command, *videos], stdout=subprocess.PIPE) as process:
+        printed = [json.loads(process.stdout.readline())["source"] for _ in range(3)]
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    read.clear()
+    found = [timeline.events for timeline in detector.scan_all(videos, out=tmp_path / "out")]
+    assert [[event.start_s for event in events] for events in found] == [[event.start_s for event in expected]] * 60
+    assert read == [video.name for video in videos[-len(read) :]]
+    assert 0 < len(read) <= 60 - len(printed)
+
+
+def test_a_full_disk_is_an_error_that_damages_nothing(detector, toy_model, clips, recording, tmp_path):
+    videos = [clips / "alarm" / "alarm-1.mp4", recording]
+    detector.scan(recording)
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "oddframe", "scan", "--model", toy_model, "--out", tmp_path, *videos],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "File too large. Those before it are whole" in done.stderr) == (1, True), done.stderr
+    assert sorted(file.suffix for file in tmp_path.glob("*/*")) == [".json", ".npy"]
+    assert [each.source for each in core.read_scans(tmp_path)] == [str(videos[0])]
+
+
+def test_results_of_format_1_open(pytestconfig):
+    (timeline,) = core.read_scans(pytestconfig.rootpath / "tests" / "storage" / "format-1")
+    assert (timeline.duration_s, timeline.events[0].label, timeline.started_at) == (20, "alarm", None)
+    assert timeline.label_scores["alarm"].max() == pytest.approx(timeline.events[0].score)
