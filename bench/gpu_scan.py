@@ -66,18 +66,14 @@ def main() -> None:
     if missing := what_is_missing(arguments.device):
         print(f"The end-to-end scan is not measured: {missing}.")
         return
-    from bare_decode import decode
-
     from oddframe import core
-    from recordings import busy_scene, encode_loop, repeat
+    from peers import bare
+    from recordings import Footage
 
     with tempfile.TemporaryDirectory() as folder:
-        loop, path = Path(folder, "loop.mp4"), Path(folder, "recording.mp4")
-        size = arguments.height * 16 // 18 * 2, arguments.height
-        encode_loop(loop, busy_scene(*size), *size)
-        repeat(loop, path, arguments.seconds)
+        path = Footage(arguments.height, arguments.seconds).file(Path(folder))
         results: dict[str, Any] = {"device": arguments.device, "height": arguments.height, "seconds": arguments.seconds}
-        results["bare_decode_s"] = decode_s = fastest_s(partial(decode, [str(path)]))
+        results["bare_decode_s"] = decode_s = fastest_s(partial(bare, str(path)))
         for model in arguments.model or ["cctv-fast", "bilt-mobilenet", "bilt-vit"]:
             try:
                 results[model] = measure(model, arguments.device, path, decode_s)

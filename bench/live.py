@@ -26,7 +26,7 @@ import numpy as np
 
 from oddframe import core
 from oddframe.runtime.hardware import cores
-from recordings import busy_scene
+from recordings import scene
 from streaming import MediaMtx, Publisher
 
 WIDTH, HEIGHT, FPS, GROUP_S = 640, 360, 15, 2
@@ -51,7 +51,9 @@ def resampled(clip: Path) -> "itertools.cycle[av.VideoFrame]":
 
 def encode_loop(path: Path, normal: Path | None, fights: list[Path]) -> tuple[list[tuple[float, float]], int]:
     """When each fight starts and ends, and the loop's length in seconds."""
-    generated = (av.VideoFrame.from_ndarray(picture, format="rgb24") for picture in busy_scene(WIDTH, HEIGHT))
+    generated = (
+        av.VideoFrame.from_ndarray(picture, format="rgb24") for picture in scene(WIDTH, HEIGHT, range(sys.maxsize))
+    )
     calm, parts, planted, length_s = resampled(normal) if normal else generated, [], [], 0
     for fight in fights:
         seconds = GROUP_S * math.ceil(min(core.frame_times(fight)[-1], NORMAL_S) / GROUP_S)

@@ -36,7 +36,7 @@ class Footage:
         folder.mkdir(parents=True, exist_ok=True)
         if not loop.exists():
             moving = range(51 * FPS, 61 * FPS) if self.still else range(loop_s * FPS)
-            pictures = as_filmed(scene(self.height * 16 // 9, self.height, moving))
+            pictures = as_filmed(scene(self.height * 16 // 18 * 2, self.height, moving))
             encode(partial, itertools.islice(pictures, loop_s * FPS), self.codec)
             partial.rename(loop)
         if not path.exists():

@@ -32,7 +32,7 @@ def print_timelines(timelines: Iterable["Timeline"], labels: Sequence[str], *, a
             heading = [] if count else [("START", "END", "FOUND", "SCORE", "VIDEO")]
             for start, end, found, score, source in heading + _rows(timeline):
                 print(printable(f"{start:<10} {end:<10} {found:<{label_width}}  {score:<5}  {source}"), flush=True)
-        count.update(read=not timeline.error, failed=bool(timeline.error))
+        count["failed" if timeline.error else "read"] += 1
         count.update(events=len(timeline.events), gaps=len(timeline.gaps))
         footage_s, skipped_s = footage_s + (timeline.duration_s or 0), skipped_s + _skipped_s(timeline)
     summary = [
