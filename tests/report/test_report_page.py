@@ -158,6 +158,10 @@ def test_wall_clock_times_and_boxes(report, scored, recording, visit):
     expect(page.locator("#when")).to_have_text("2026-03-02 00:00:03 UTC+09:00 0:00:08.0 to 0:00:12.0")
     box = page.locator("#overlay .box")
     assert [box.get_attribute(name) for name in ("x", "y", "width", "height")] == ["24", "32", "48", "32"]
+    page.click("#close-up", position={"x": 2, "y": 20})
+    expect(page.locator("#label")).to_have_text("No event")
+    playing(page, "^file:")
+    expect(box).to_have_count(0)
 
 
 def test_names_and_labels_stay_text(report, scored, visit, tmp_path):

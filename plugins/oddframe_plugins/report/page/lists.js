@@ -118,13 +118,8 @@ class VideoList {
     const canvas = element("canvas", "");
     row.querySelector(".plot").replaceChildren(canvas);
     const timeline = new Timeline(canvas, this.review, video);
-    canvas.onclick = (pointer) => {
-      const [time, reach] = [timeline.timeAt(pointer), (4 * video.duration) / canvas.clientWidth];
-      const distance = ({ start, end }) => Math.max(start - time, time - end, 0);
-      const marked = this.review.marks.in(video).map((mark) => markedMoment(video, mark));
-      const near = [...video.events, ...marked].filter((event) => distance(event) <= reach);
-      this.review.choose(near.sort((one, other) => distance(one) - distance(other))[0] ?? momentAt(video, time));
-    };
+    canvas.onclick = (pointer) =>
+      this.review.pick(video, timeline.timeAt(pointer), (4 * video.duration) / canvas.clientWidth);
     this.#inView.set(row, timeline);
     this.#draw(row, timeline);
   }

@@ -22,7 +22,11 @@ class Player {
     byId("stage").onclick = () => this.toggle();
     byId("stage").ondblclick = () =>
       document.fullscreenElement ? document.exitFullscreen() : byId("stage").requestFullscreen();
-    byId("close-up").onclick = (pointer) => this.#seek(this.#closeUp.timeAt(pointer));
+    byId("close-up").onclick = (pointer) => {
+      const time = this.#closeUp.timeAt(pointer);
+      if (this.#clip?.start <= time && time < this.#clip.end) this.#seek(time);
+      else review.pick(this.#event.video, time, 0);
+    };
     new ResizeObserver(() => this.draw()).observe(byId("close-up"));
   }
 
@@ -132,8 +136,7 @@ class Player {
   }
 
   #seek(time) {
-    const clip = this.#clip;
-    if (clip) this.#video.currentTime = Math.min(Math.max(time, clip.start), clip.end) - clip.origin;
+    this.#video.currentTime = time - this.#clip.origin;
   }
 
   #play() {

@@ -48,6 +48,14 @@ class Review {
     if (event && !event.picked) this.eventList.reveal(this.events.indexOf(event));
   }
 
+  // The nearest event or mark within `reach` of the time, or else that moment.
+  pick(video, time, reach) {
+    const distance = ({ start, end }) => Math.max(start - time, time - end, 0);
+    const marked = this.marks.in(video).map((mark) => markedMoment(video, mark));
+    const near = [...video.events, ...marked].filter((event) => distance(event) <= reach);
+    this.choose(near.sort((one, other) => distance(one) - distance(other))[0] ?? momentAt(video, time));
+  }
+
   step(by) {
     const next = this.events[this.events.indexOf(this.chosen) + by];
     if (next) this.choose(next);

@@ -116,14 +116,14 @@ class Timeline {
     const time = this.timeAt(pointer);
     const [why, step] = [whyUnexamined(video, time), stepAt(video, time)];
     const label = this.label ?? topLabel(video, step);
-    const found = why
-      ? `not examined: ${why}`
-      : `${video.labels[label]} ${Math.max(video.alarms[label][step], 0).toFixed(2)}`;
+    const score = Math.max(video.alarms[label][step], 0).toFixed(2);
+    const found = why ? `not examined: ${why}` : `${video.labels[label]} ${score}`;
     const tip = Object.assign(byId("tip"), {
       hidden: false,
       textContent: printable(joined(wallTime(video, time), elapsed(time), found)),
     });
-    tip.style.left = `${Math.max(4, Math.min(pointer.clientX - tip.offsetWidth / 2, innerWidth - tip.offsetWidth - 20))}px`;
+    const left = Math.min(pointer.clientX - tip.offsetWidth / 2, innerWidth - tip.offsetWidth - 20);
+    tip.style.left = `${Math.max(4, left)}px`;
     tip.style.top = `${this.canvas.getBoundingClientRect().top - tip.offsetHeight - 4}px`;
   }
 }
