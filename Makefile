@@ -29,8 +29,15 @@ test: setup
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
-bench: setup
-	$(BIN)/pytest bench
+# DVR-Scan holds NumPy back, so the peers have an environment of their own.
+.cache/peers/installed:
+	$(PYTHON) -m venv .cache/peers
+	.cache/peers/bin/python -m pip install av decord dvr-scan
+	touch $@
+
+bench: setup .cache/peers/installed
+	$(BIN)/pytest bench --peers .cache/peers/bin/python --against bench/results/speed.json --save bench/results/speed.json
+	$(BIN)/python bench/performance_page.py
 
 # For a machine with a GPU. It installs nothing, and needs only torch, pytest, nvcc, ninja and compute-sanitizer.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-import page
+import performance_page as page
 from recordings import Footage, repeat
 
 RESULTS = pytest.StashKey[dict]()

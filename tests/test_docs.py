@@ -9,6 +9,7 @@ import tomllib
 
 import pytest
 
+import performance_page
 from oddframe import core, testing
 from oddframe.cli.options import parse_settings
 from oddframe.detection.loading import open_model
@@ -70,6 +71,22 @@ def test_the_commands_for_results_that_were_not_rerun_lack_only_their_data(pytes
         assert all(configured(kind, getattr(recipe, kind)) for kind in ("extractor", "head", "loss"))
         result = oddframe(*(word.replace("ROOT", str(tmp_path)).replace("runs", str(tmp_path)) for word in command))
         assert (result.exit_code, str(tmp_path) in result.stderr) == (1, True), result.stderr
+
+
+def test_the_performance_page_shows_the_saved_figures():
+    assert performance_page.PAGE.read_text() == performance_page.text()
+
+
+def test_links_between_pages_lead_somewhere(pytestconfig):
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in [*pytestconfig.rootpath.glob("*.md"), *pytestconfig.rootpath.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page.name, target)
+            assert not anchor or anchor in anchors(linked), (page.name, target, anchor)
 
 
 def test_the_recipe_shows_every_default(blocks):

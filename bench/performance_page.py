@@ -1,6 +1,6 @@
 """Write docs/performance.md from the figures in bench/results.
 
-python bench/page.py
+python bench/performance_page.py
 """
 
 import json
