@@ -22,7 +22,7 @@ _MOST_CAMERAS, _MOST_FILE_BYTES = 256, 2**20
 
 
 class _Settings(Config):
-    name: str | None = Field(default=None, pattern=r"\S", max_length=200)
+    name: str | None = Field(default=None, min_length=1, max_length=200)
     threshold: float | None = Field(default=None, ge=0, le=1, strict=True)
     ignore: list[Any]
     transport: Literal["tcp", "udp"] = "tcp"

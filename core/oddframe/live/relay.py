@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 MOST_CALLS = 10_000  # that wait for one sink; scores may take up only half
 # How long a notice waits for the sinks to add to it: an event's end for its clip, and the rest hardly at all.
 END_PATIENCE_S, PATIENCE_S = 10.0, 0.2
+LAST_CALL_S = 2.0  # for the call that is under way when time is up
 _REMIND_S = 60.0
 
 
@@ -54,7 +55,7 @@ class Worker:
         with self._changed:
             self._missed += len(self._calls)
             self._calls.clear()
-        self._thread.join(1)
+        self._thread.join(LAST_CALL_S)
         return not self._thread.is_alive()
 
     def _work(self) -> None:

@@ -48,7 +48,7 @@ class Scoring:
     def __init__(self, encoder: Encoder, failed: Callable[[Exception], None]) -> None:
         self._encoder, self._failed = encoder, failed
         self._waiting: deque[tuple[Track, Item]] = deque()
-        self._changed, self._closing = threading.Condition(), False
+        self._changed, self._closing, self._broken = threading.Condition(), False, False
         self._workers = [
             threading.Thread(target=self._work, name="oddframe-model", daemon=True) for _ in range(encoder.workers)
         ]
@@ -84,16 +84,25 @@ class Scoring:
                 self._changed.notify_all()
             if not taken:
                 return
+            results = self._results(batch, taken)
+            for other in filter(None, earlier):
+                other.wait()
             try:
-                try:
-                    batch.compute()
-                finally:
-                    for other in filter(None, earlier):
-                        other.wait()
-                for lane, item in batch.results():
+                for lane, item in results:
                     assert isinstance(lane, Track)
                     lane.take(item)
             except Exception as error:
                 self._failed(error)
-            finally:
-                done.set()
+            done.set()
+
+    def _results(
+        self, batch: Batch[Break | Notice], taken: list[tuple[Track, Item]]
+    ) -> Iterable[tuple[Lane, Features | Break | Notice]]:
+        """Once the extractor has failed, only what is needed to close events and gaps."""
+        if not self._broken:
+            try:
+                return batch.compute().results()
+            except Exception as error:
+                self._broken = True
+                self._failed(error)
+        return [(track, item) for track, item in taken if not isinstance(item, Step)]

@@ -53,17 +53,19 @@ class Place:
         self._turns, self._turn_s = turns, turn_s
         self._ticket, self._holding = turns.ticket(), False
         self._stretch_s = self._spent_s = 0.0
-        self._begun = False
+        self._begun = self._dropped = False
 
     def wait(self, arrival_s: float) -> bool:
         """Whether to work on a packet that came then. If so, it holds a permit until it rests."""
         unfinished = self._begun and self._stretch_s < self._turn_s
-        until_s = arrival_s + (self.LATEST_S if unfinished else self.LATE_S)
+        # After a drop it resumes well within the limit, or the least delay would have it drop again.
+        until_s = arrival_s + (self.LATEST_S if unfinished else self.LATE_S / 2 if self._dropped else self.LATE_S)
         if time.monotonic() < until_s:
             self._holding = self._turns.acquire(self._ticket, until_s, holding=self._holding)
             self._begun |= self._holding
         else:
             self.rest()
+        self._dropped = not self._holding
         return self._holding
 
     def rest(self) -> None:

@@ -175,7 +175,7 @@ class Watch(Iterator[tuple[Source, Notice]]):
         for worker in [self._logger, *(worker for _, worker in self._sinks)]:
             worker.finish()
         self.stuck = [sink for sink, worker in self._sinks if not worker.join(until_s)]
-        self._logger.join(0)
+        self._logger.join(until_s)
         self._closed.set()
 
 
