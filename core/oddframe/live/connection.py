@@ -118,13 +118,15 @@ def cause(error: Exception, camera: Camera, *, opening: bool = False) -> str:
         return "the camera gave no video in a format that oddframe reads"
     if hung_up and camera.url.scheme in ("rtsps", "https") and camera.verify:
         detail += "; if the camera signed its own certificate, give that as ca_file"
+    elif hung_up:
+        return "the camera hung up before it sent any video"
     return f"cannot connect ({detail})"
 
 
 def _opened(camera: Camera) -> InputContainer:
     scheme, address, format_name = camera.url.scheme, camera.url.secret, None
-    # Opening otherwise holds frames back to measure their rate. `nobuffer` would throw the first keyframe away.
-    options = {"fpsprobesize": "0", "fflags": "-genpts"}
+    # Opening otherwise holds frames back to study their times. `nobuffer` would throw the first keyframe away.
+    options = {"fpsprobesize": "0", "max_ts_probe": "0", "fflags": "-genpts"}
     if scheme in ("", "webcam"):
         format_name, address, more = _webcam(address.split("://")[-1])
         options |= more
