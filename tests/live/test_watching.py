@@ -15,13 +15,14 @@ import pytest
 from footage import COLOURS, plain, scene, write_video
 from http_camera import HttpCamera
 from oddframe import core
-from oddframe.live import pictures, relay
+from oddframe.live import connection, pictures, relay
 from oddframe.live import watch as watching
 from oddframe.live.turns import Place
 from oddframe.runtime.encoding import Encoder
 from streaming import Publisher
 
 INCIDENT = ("normal", 2), ("alarm", 2), ("normal", 3)
+JUNK = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: 4\r\n\r\nJUNK\r\n"
 
 
 class Keeping(core.Sink):
@@ -175,10 +176,36 @@ def test_mjpeg_that_changes_size_and_then_turns_to_noise(detector, http, until, 
         sending[0] = parts[1]
         change = until(watch, "gap_end", reason="the size changed from 96x64 to 128x64")[-1]
         assert change["start_s"] == change["end_s"] > 0
-        sending[0] = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: 4\r\n\r\nJUNK\r\n"
+        sending[0] = JUNK
         assert kinds(until(watch, "gap_start", reason=pictures.UNDECODED))[-2] == "event_end"
         sending[0] = parts[0]
         until(watch, "gap_end", reason=pictures.UNDECODED)
+
+
+def test_packets_that_never_decode_are_an_outage_from_the_start(detector, http, until, monkeypatch):
+    monkeypatch.setattr(pictures, "UNDECODED_S", 0)
+
+    def junk():
+        while not http.closing.wait(0.005):
+            yield JUNK
+
+    def good():
+        while not http.closing.wait(0.05):
+            yield jpeg_part(plain(COLOURS["normal"]))
+
+    with detector.watch(camera(http.serve("/a", junk, good), timeout_s=1)) as watch:
+        lines = until(watch, "gap_end")
+    assert (kinds(lines), lines[1]["start_s"], len(http.requests) > 1) == (["gap_start", "gap_end"], 0, True)
+
+
+def test_a_webcam_s_raw_pictures(detector, until, tmp_path, monkeypatch):
+    """A file of them stands in for the device."""
+    raw = write_video(tmp_path / "device.yuv", scene(*INCIDENT), codec="rawvideo", pix_fmt="yuyv422")
+    options = {"video_size": "96x64", "pixel_format": "yuyv422", "framerate": "10"}
+    monkeypatch.setattr(connection, "_webcam", lambda device: ("rawvideo", {"0": str(raw)}[device], options))
+    with detector.watch(camera("webcam://0")) as watch:
+        line = until(watch, "event_end")[-1]
+    assert (line["start_s"], line["end_s"]) == pytest.approx((2, 4), abs=0.5)
 
 
 def test_a_camera_cannot_have_anything_else_opened(detector, http, coded, until, tmp_path):
@@ -242,6 +269,27 @@ def test_a_sink_can_cut_a_clip_and_add_it_to_the_line(detector, http, coded, unt
         line = until(watch, "event_end")[-1]
     assert last.of(core.Notice, "door")[1].extras["clip"] == line["clip"]
     assert line["from_s"] + detector.scan(line["clip"]).events[0].start_s == pytest.approx(line["start_s"], abs=0.2)
+
+
+def test_cutting_one_camera_s_clip_holds_up_no_other_s_alert(detector, http, coded, until, monkeypatch):
+    monkeypatch.setattr(relay, "END_PATIENCE_S", 300)
+    data, cutting, cut = coded(*INCIDENT), threading.Event(), threading.Event()
+
+    class Slow(core.Sink):
+        def notice(self, source, notice):
+            if notice.over and source.name == "door":
+                cutting.set()
+                notice.extras["waited"] = cut.wait(300)
+
+    def later():
+        cutting.wait(300)
+        yield data
+
+    cameras = [camera(http.serve("/a", data, 404)), camera(http.serve("/b", later, 404), name="gate")]
+    with detector.watch(cameras, sinks=[Slow()]) as watch:
+        assert kinds(until(watch, "event_start", source="gate")) == ["event_start"] * 2
+        cut.set()
+        assert until(watch, "event_end", source="door")[-1]["waited"]
 
 
 def test_a_blocked_or_raising_sink_stops_nothing_and_holds_little(detector, http, coded, until, monkeypatch, caplog):

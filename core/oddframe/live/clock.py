@@ -31,8 +31,9 @@ class CameraClock:
         self._running = True
         return self._time_s + max(0.0, at_s - self._arrival_s)
 
-    def reconnect(self) -> None:
-        self._shift_s, self._unstamped = None, False
+    def disconnect(self, end_s: float) -> None:
+        """`end_s` is where the frames were placed to end, which is later than this says if they came in bursts."""
+        self._time_s, self._shift_s, self._unstamped = max(self._time_s, end_s), None, False
 
     def time_of(self, stamp_s: float | None, arrival_s: float, nominal_s: float) -> float:
         if stamp_s is not None and self._shift_s is not None and not self._jumps(stamp_s + self._shift_s, arrival_s):

@@ -141,6 +141,8 @@ def _opened(camera: Camera) -> InputContainer:
         # Neither a redirect nor a proxy in the environment may take the request, and its password, elsewhere.
         options |= {"max_redirects": "0", "http_proxy": "none"}
         options |= {"protocol_whitelist": f"{scheme},tcp,tls", "format_whitelist": _OVER_HTTP}
+        # FLV and bare JPEGs never tell the probe that it has seen enough.
+        options |= {"analyzeduration": "1000000", "formatprobesize": "32768"}
     return av.open(
         address,
         "r",

@@ -58,7 +58,6 @@ class Feed:
             self._connection = connection = Connection(self._camera)
             if self._stopped.is_set():  # too late for `stop` to have seen this one
                 connection.interrupt(STOPPED)
-            self._clock.reconnect()
             pictures = Pictures(connection, self._camera, self._turn, self._recent, self._stopped, strict=self._strict)
             try:
                 while not pictures.over:
@@ -69,14 +68,13 @@ class Feed:
                 yield self._outage(cause(error, self._camera))
             finally:
                 self._turn.end_stretch()
+                self._clock.disconnect(self._end_s)
                 connection.close()
             # Some cameras break the standard harmlessly in every frame. Strict decoding then gives nothing at all.
             self._strict ^= pictures.reason == UNDECODED and pictures.first_s is None
             if pictures.first_s is not None and pictures.last_s - pictures.first_s > _STEADY_S:
                 retry_s = FIRST_RETRY_S
-            self._stopped.wait(
-                retry_s * random.uniform(0.75, 1)
-            )  # so that a recorder's cameras do not all call at once
+            self._stopped.wait(retry_s * random.uniform(0.75, 1))  # so that cameras do not all call at once
             retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
         if not self._end_s or self.now_s() - self._end_s > _UNREMARKED_S:
             yield self._outage(STOPPED)
@@ -84,7 +82,7 @@ class Feed:
     def _outage(self, reason: str) -> Outage:
         if not self._end_s:
             self.wall.tell(0.0, posix_time(self._began_s))
-        self.now_s()
+        self.now_s()  # which starts the clock
         return Outage(self._end_s, reason)
 
     def _stretch(self, pictures: Pictures) -> Iterator[Frame | Gap]:

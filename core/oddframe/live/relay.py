@@ -69,7 +69,7 @@ class Worker:
             try:
                 call()
             except Exception as error:
-                self._warn(f"failed, and is still in use: {error or type(error).__name__}", kind=type(error).__name__)
+                self._warn(f"failed, and is still in use: {str(error) or repr(error)}", kind=type(error).__name__)
             self.busy_since_s = None
             done.set()
             if self._missed:
