@@ -1,5 +1,7 @@
 import base64
+import json
 import logging
+import socketserver
 import stat
 import subprocess
 import sys
@@ -204,3 +206,25 @@ def test_a_bad_destination_is_refused_without_its_password(name, options, state)
         core.open_sink(name, **options)
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
     assert not state.exists()
+
+
+def test_a_broker_that_speaks_only_3_1_1(state, until):
+    class OldBroker(socketserver.StreamRequestHandler):
+        def handle(self):
+            while kind := self.rfile.read(1):
+                size = self.rfile.read(1)[0]
+                body = self.rfile.read(size if size < 128 else size - 128 + 128 * self.rfile.read(1)[0])
+                if kind == b"\x10":  # CONNECT, whose seventh byte is the version
+                    self.wfile.write(b"\x20\x02\x00" + bytes([body[6] != 4]))
+                elif kind == b"\x32":  # PUBLISH to a topic of one letter
+                    taken.append(json.loads(body[5:])["start_s"])
+                    self.wfile.write(b"\x40\x02" + body[3:5])
+
+    taken = []
+    with socketserver.TCPServer(("127.0.0.1", 0), OldBroker) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        with core.open_sink("mqtt", to=f"mqtt://127.0.0.1:{server.server_address[1]}/a") as sink:
+            send(sink, 0, 1)
+            until(lambda: not queued(state))
+        server.shutdown()
+    assert taken == [0, 1]

@@ -73,3 +73,11 @@ def test_clips_are_cut_while_it_is_fed(tmp_path):
         playing.result()
     for cut in cuts:
         assert same(read_all(cut.path)[0], camera.frames[round(10 * cut.start_s) : round(10 * cut.end_s)])
+
+
+def test_a_connection_that_begins_with_an_open_group_is_copied(tmp_path):
+    path = video(tmp_path / "a.ts", g=12, **{"x264-params": "open-gop=1:scenecut=0:bframes=3:b-adapt=0"})
+    data = path.read_bytes()
+    path.write_bytes(data[len(data) // 188 // 4 * 188 :])
+    camera = Camera(path).play(3)
+    assert same(read_all(camera.recent.cut(0, 1, tmp_path / "clip").path)[0][:10], camera.frames[:10])

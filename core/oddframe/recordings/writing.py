@@ -22,6 +22,7 @@ from oddframe.interfaces.recording import Cut
 from oddframe.recordings.coded import CodedGroup, copy_of, key_picture
 from oddframe.video.files import VideoFile
 from oddframe.video.frames import Frame
+from oddframe.video.groups import TimedPacket
 
 _MP4_CODECS = ("h264", "hevc", "av1", "vp9", "mpeg4")  # Matroska holds nearly all the rest
 _TICKS = 90_000  # in a second
@@ -69,8 +70,7 @@ def copied(groups: Iterator[CodedGroup], start_s: float, end_s: float, stem: Pat
         raise NotCopyableError
     if not start_s - _LONGEST_LEAD_S <= key_s[0] < end_s:
         raise NotCopyableError
-    # Pictures that are shown before the keyframe build on the group before.
-    first = CodedGroup(first.coding, [each for each in first.packets if not each.shown_s or each.shown_s >= key_s])
+    first = CodedGroup(first.coding, [each for each in first.packets if not _leads(each, first.packets[0])])
     coding, size = first.coding, (picture.image.width, picture.image.height)
 
     def write(container: OutputContainer) -> _Clip:
@@ -130,6 +130,13 @@ def encoded(frames: Iterator[Frame], stem: Path, most_bytes: int | None) -> Cut:
             return _named(partial, stem, ".mp4", _written(partial, ".mp4", write))
     except av.FFmpegError as error:
         raise VideoError(f"the clip could not be written: {error.strerror}") from error
+
+
+def _leads(each: TimedPacket, key: TimedPacket) -> bool:
+    """Whether it comes before the keyframe of an open group, and so builds on the group before."""
+    if each.shown_s and key.shown_s:
+        return each.shown_s < key.shown_s
+    return each.packet.pts is not None and key.packet.pts is not None and each.packet.pts < key.packet.pts
 
 
 def _runs(
