@@ -19,7 +19,7 @@ demo: setup
 ifeq ($(DEMO_VIDEO),)
 	$(BIN)/python examples/demo.py demo
 else
-	$(BIN)/oddframe scan -- "$$DEMO_VIDEO"
+	$(BIN)/oddframe scan --report demo/report --overwrite -- "$$DEMO_VIDEO"
 endif
 
 test: setup

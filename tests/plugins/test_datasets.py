@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from oddframe import core
 from oddframe.training.data import read_records
+from oddframe.training.stretches import stretches_of
 from oddframe_plugins.datasets.spellings import parse_seconds
 
 CLEAN = "path,label,group,split,start,end\na/1.mp4,fight,door,train,62.5,70\nb.mp4,normal,,val,,\n"
@@ -29,6 +30,7 @@ def read(tmp_path, text, encoding="utf-8"):
         CLEAN.replace("62.5,70", "1:02.5,00:01:10"),
         CLEAN.replace("62.5,70", '"62,5",1m 10s'),
         CLEAN.replace("val,,", "validation"),
+        "\ufeff" + CLEAN.replace("\nb.mp4", "\n\ufeffpath,label,group,split,start,end\nb.mp4"),
         CLEAN.replace("start,end", "from,to,site,status,weekend"),
         CLEAN.replace("fight", "\uff26ight.").replace("70", "\uff17\uff10"),
         CLEAN.replace("end\n", "end,comment\n").replace("70\n", '70,"two men, one\nbag"\n'),
@@ -67,6 +69,18 @@ def test_a_wrong_or_ambiguous_csv_names_the_cause(tmp_path, text, message):
 
 def test_a_name_that_starts_with_a_tilde(tmp_path):
     assert read(tmp_path, "path,label\n~old.mp4,fight")[0].source == tmp_path / "~old.mp4"
+
+
+def test_the_rest_of_a_video_is_normal_unless_it_is_unknown(tmp_path):
+    for rest, labels in [
+        ("", ["normal", "fight", "normal"]),
+        ("Normal", ["normal", "fight", "normal"]),
+        ("Unknown", ["fight"]),
+    ]:
+        records = read(tmp_path, f"path,label,start,end,rest\na.mp4,fight,5,9,{rest}\n")
+        assert [stretch.label for stretch in stretches_of(records)] == labels
+    with pytest.raises(core.DataError, match='line 2: the rest is "no"'):
+        read(tmp_path, "path,label,start,end,rest\na.mp4,fight,5,9,no\n")
 
 
 def test_a_csv_in_another_encoding_says_how_to_save_it(tmp_path):

@@ -49,7 +49,8 @@ def scan(
 ) -> None:
     """Find incidents in videos, and print when they happen."""
     began_s, regions = time.monotonic(), options.parse_regions(ignore)
-    destinations = {"clips": clips, "csv": csv, "scores": scores, "report": report, "webhook": webhook, "mqtt": mqtt}
+    # The report first, so that the others may write inside its folder; then clips, whose paths the rest carry.
+    destinations = {"report": report, "clips": clips, "csv": csv, "scores": scores, "webhook": webhook, "mqtt": mqtt}
     with sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened:
         detector, unlearnt = _detector(model, find or [], normal or [], fps=fps, device=device)
         with showing_progress() as progress:

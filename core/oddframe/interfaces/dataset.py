@@ -20,7 +20,8 @@ class Record:
     """One label on one source: a video, a folder of frames or a file of features.
 
     With no `intervals_s` the label covers the whole source. With them, it covers those stretches, and the rest
-    of the source is normal, unless another record says which of its stretches are. Sources of one `group`
+    of the source is normal, unless another record says which of its stretches are, or one sets `rest_unknown`.
+    Sources of one `group`
     (a camera, a scene) always fall on the same side of a split. `duration_s` is the length of the video behind
     a file of features, whose rows are then spread over it.
     """
@@ -31,6 +32,7 @@ class Record:
     group: str | None = None
     split: Split | None = None
     duration_s: float | None = None
+    rest_unknown: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "source", Path(self.source))

@@ -40,7 +40,7 @@ def stretches_of(records: list[Record]) -> list[Stretch]:
             if one != other:
                 raise DataError(f"{last.record.source} has two {what} at {stretch.start_s:g} s: {one} and {other}")
         stretches.append(Stretch(last.start_s, max(last.end_s, stretch.end_s), last.record))
-    if any(stretch.label == NORMAL for stretch in stretches):
+    if any(record.label == NORMAL or record.rest_unknown for record in records):
         return stretches
     edges_s = [0.0, *(edge_s for stretch in stretches for edge_s in (stretch.start_s, stretch.end_s)), math.inf]
     between = zip(edges_s[::2], edges_s[1::2], strict=True)

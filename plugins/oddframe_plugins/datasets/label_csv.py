@@ -25,6 +25,7 @@ _COLUMNS = {
     "split": r"split",
     "start": r"(start|begin|from|onset)(time)?(s|sec|seconds)?",
     "end": r"(end|stop|finish|to|offset)(time)?(s|sec|seconds)?",
+    "rest": r"rest",
     # A bare `duration` or `length` could be the event's.
     "video duration": r"((video|file|recording)(duration|length|len)|(duration|length)(of)?(the)?(video|recording))"
     r"(in)?(s|secs?|seconds)?",
@@ -74,7 +75,10 @@ def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _numbered(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader, line = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True), 1
+    reader, line = (
+        csv.reader(io.StringIO(text.replace("\n\ufeff", "\n") + "\n\n"), delimiter=separator, skipinitialspace=True),
+        1,
+    )
     for row in reader:
         yield line, row
         line = reader.line_num + 1
@@ -108,6 +112,9 @@ def _record(cells: dict[str, str], folder: Path) -> core.Record:
     split = cells.get("split", "").lower()
     if split and split not in SPLITS:
         raise core.DataError(f'the split is "{cells["split"]}"; it can be train, validation or test')
+    rest = cells.get("rest", "").lower()
+    if rest not in ("", core.NORMAL, "unknown"):
+        raise core.DataError(f'the rest is "{cells["rest"]}"; it can be normal or unknown')
     times_s = [_seconds(cells, name) for name in ("start", "end") if cells.get(name)]
     if len(times_s) == 1:
         raise core.DataError("give both a start and an end, or neither")
@@ -118,6 +125,7 @@ def _record(cells: dict[str, str], folder: Path) -> core.Record:
         group=cells.get("group") or None,
         split=SPLITS.get(split),
         duration_s=_seconds(cells, "video duration") if cells.get("video duration") else None,
+        rest_unknown=rest == "unknown",
     )
 
 

@@ -1,8 +1,5 @@
 // Marks as the CSV file that `oddframe train` reads.
 
-// Training takes the unlisted rest of a video for normal, unless the video has a normal row. So a video with none
-// gets one that is too short to hold a step.
-const INSTANT = 1e-7;
 const SHORTEST_PIECE = 1; // seconds; what is left of a mark beside another is too doubtful if it is shorter
 
 // The reader trims a path, takes a backslash for a slash, and needs UTF-8 on one line.
@@ -46,20 +43,11 @@ function csvOf(files) {
       .trim()
       .replace(/\s+/g, " ")
       .replace(/(^|;)(?=[ "]*[=+\-@])/g, "$1'");
-  const seconds = (time) =>
-    Math.max(time, INSTANT)
-      .toFixed(7)
-      .replace(/\.?0+$/, "");
-  const rows = ["path,label,start,end,group"];
+  const seconds = (time) => Number(time.toFixed(7));
+  const rows = ["path,label,start,end,rest,group"];
   for (const { video, stretches } of files) {
-    const path = quoted(video.path);
-    const covered = stretches.some(({ start, end }) => start === 0 && end === video.duration);
-    const guarded = !covered && stretches.every(({ label }) => label !== null);
-    if (guarded) rows.push(`${path},"normal",0,${seconds(INSTANT)},`);
     for (const { label, start, end } of stretches) {
-      rows.push(
-        `${path},${quoted(inert(label ?? "normal"))},${start || guarded ? seconds(start) : 0},${seconds(end)},`,
-      );
+      rows.push(`${quoted(video.path)},${quoted(inert(label ?? "normal"))},${seconds(start)},${seconds(end)},unknown,`);
     }
   }
   const text = `${rows.join("\r\n")}\r\n`;
