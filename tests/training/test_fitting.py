@@ -1,12 +1,18 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import log_loss, roc_auc_score
 from toy_plugin.parts import Squared
 
 from footage import scene, write_video
 from oddframe import core
+from oddframe.evaluation.scoring import targets_of
 from oddframe.recipe import TrainingConfig
-from oddframe.training.loop import learning_rate
+from oddframe.training.loop import _merit, learning_rate
+from oddframe.training.normal_footage import read_with_normal
+from oddframe.training.optimizer import AdamW
 
 
 def trained(data, progress=lambda stage, done: None, **settings):
@@ -153,6 +159,48 @@ def test_the_last_epoch_and_a_fixed_threshold_can_be_asked_for(clips):
     settings = {"training.keep": "last", "training.threshold": 0.25, "training.patience": 1, "training.epochs": 4}
     detector, report = trained(clips, **settings)
     assert (report.epochs, report.best_epoch, detector.thresholds) == (4, 4, {"alarm": 0.25})
+
+
+def test_the_optimiser_takes_the_steps_of_torchs_adamw():
+    ours, theirs = ([torch.nn.Parameter(torch.ones(3)) for _ in range(2)] for _ in range(2))
+    optimizer, reference = AdamW(ours, 0.1), torch.optim.AdamW(theirs, lr=0.01, weight_decay=0.1, fused=True)
+    for step, gradient in enumerate(torch.randn(5, 3, generator=torch.Generator().manual_seed(0))):
+        for first, second in (ours, theirs):
+            first.grad, second.grad = gradient.clone(), -gradient if step % 2 else None
+        optimizer.step(0.01)
+        reference.step()
+    assert torch.equal(torch.stack(ours), torch.stack(theirs))
+
+
+def test_epochs_are_judged_by_auc_and_then_by_log_loss():
+    rng, names = np.random.default_rng(0), ("alarm", "flood")
+    clips = [SimpleNamespace(label=label) for label in rng.choice(["normal", *names], 40)]
+    truth, scores = targets_of(clips, names), rng.random((40, 2), np.float32).round(1)
+    scoring = SimpleNamespace(clip_scores=lambda clips: scores)
+    merit = _merit(SimpleNamespace(labels=core.Labels(names), scoring=lambda: scoring), clips)
+    assert merit == pytest.approx((roc_auc_score(truth, scores), -log_loss(truth.ravel(), scores.ravel())), rel=1e-5)
+
+
+def test_a_head_trains_on_cached_features_with_no_slow_import(toy_model, clips, python):
+    core.load(toy_model, device="cpu").evaluate(clips)
+    script = f"""if True:
+        import sys
+        from oddframe.detection.loading import open_model
+        detector = open_model({str(toy_model)!r}, settings={{"training.epochs": 1}}, device="cpu")
+        detector.fit({str(clips)!r})
+        print("module" in vars(detector._extractor))
+        print(*{{"sklearn", "matplotlib", "torchvision", "torch._dynamo"}} & set(sys.modules))
+    """
+    assert python("-c", script).split() == ["False"]
+
+
+def test_a_list_is_told_from_footage_alike_for_every_model(clips, tmp_path):
+    video, listed = clips / "normal" / "normal-0.mp4", tmp_path / "labels.list"
+    listed.write_text(f"path,label\n{video},normal\n")
+    extractor = core.load("toy")._extractor
+    assert read_with_normal(listed, extractor) == read_with_normal(video, extractor) == [core.Record(video, "normal")]
+    with pytest.raises(core.DataError, match="is one video, with no label"):
+        trained(video)
 
 
 def test_the_cosine_schedule_warms_up_and_falls_to_nothing():

@@ -24,6 +24,7 @@ from oddframe.training.optimizer import AdamW
 from oddframe.training.ranks import Ranks
 
 _WARM_UP = 0.1  # of a cosine schedule
+_LARGEST_REUSED_BYTES = 2**25 - 2**16  # by glibc
 
 
 class _BatchLoss(nn.Module):
@@ -56,6 +57,10 @@ def train(
     loss_of: nn.Module = _BatchLoss(learner, examples)
     if isinstance(team, Ranks):
         loss_of = team.parallel(loss_of)
+
+    # glibc gives large blocks back to the system until it has seen a larger one freed, and each step would then fault
+    # its pages in again. This block is never touched, so it takes no memory.
+    np.empty(_LARGEST_REUSED_BYTES, np.uint8)
 
     while standing.epochs < config.epochs and standing.epochs - standing.best_epoch < config.patience:
         rng = np.random.default_rng([config.seed, standing.epochs])  # so a resumed run equals an unbroken one

@@ -19,10 +19,10 @@ from oddframe.progress import Progress
 from oddframe.recipe import Recipe
 from oddframe.runtime.cache import cache_key
 from oddframe.runtime.fingerprints import code_digest, weights_digest
-from oddframe.training.clips import Clip, load_clips
+from oddframe.training.clips import Clip
 from oddframe.training.data import Data, labels_of, read_records, title_and_credit
 from oddframe.training.normal_footage import ANOMALY, read_with_normal
-from oddframe.training.sharing import extract_share
+from oddframe.training.sharing import load_together
 from oddframe.training.splits import assign_splits, without_twins
 from oddframe.training.team import Team
 from oddframe.video.video import check_fps
@@ -96,8 +96,7 @@ def prepare(model: Model, data: Data, team: Team, *, fps: float | None, progress
     recipe = _as_built(model.recipe, extractor, labels, loss)
     start = model.start() if loss is not None else None
 
-    extract_share(team, records, extractor, fps=fps, progress=progress, pixels=end_to_end)
-    clips, failed = load_clips(records, extractor, fps=fps, progress=progress, pixels=end_to_end)
+    clips, failed = load_together(team, records, extractor, fps=fps, progress=progress, pixels=end_to_end)
     if absent := sorted(({NORMAL} if only_normal else set(labels.classes)) - {clip.label for clip in clips}):
         raise DataError(f'there is no readable footage labelled "{absent[0]}" to train on')
     clips.sort(key=lambda clip: (clip.fingerprint, clip.start_s, clip.label))  # names and order change nothing
@@ -161,7 +160,9 @@ def _check_all_agree(prepared: Prepared, team: Team) -> None:
     (lead_model, lead_data, lead_has), *others = team.gather(own)
     for rank, (model, data, has) in enumerate(others, start=1):
         if model != lead_model:
-            raise ConfigError(f"processes 0 and {rank} have different recipes, weights or plugins; all need the same")
+            raise ConfigError(
+                f"processes 0 and {rank} have different recipes, weights, plugins or precisions; all need the same"
+            )
         if data != lead_data:
             raise DataError(
                 f"the processes need the same videos, labels and splits, and they differ: process 0 {lead_has}; "

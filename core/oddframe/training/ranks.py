@@ -4,7 +4,6 @@ gloo cannot be interrupted, so a process that waits for one that has failed woul
 therefore leaves its error in torchrun's store, and every wait looks there from time to time.
 """
 
-import itertools
 import json
 import logging
 import os
@@ -12,21 +11,20 @@ import sys
 import time
 from contextlib import suppress
 from datetime import timedelta
-from functools import cache
 from types import TracebackType
 from typing import Any, Self
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.distributed import GradBucket, PrefixStore, Store  # type: ignore[attr-defined]
-from torch.distributed.rendezvous import rendezvous
+from torch.distributed import GradBucket  # type: ignore[attr-defined]
 from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
 from oddframe import errors
 from oddframe.progress import Progress
 from oddframe.training.logs import quiet
+from oddframe.training.meeting import fresh_store
 from oddframe.training.team import T, Team
 
 log = logging.getLogger(__name__)
@@ -35,14 +33,7 @@ _LOOK_EVERY = timedelta(seconds=0.5)
 _LONGEST_WAIT = timedelta(days=30)  # another process may be extracting the features of a whole archive
 _FAILURE = "failure"
 
-_teams = itertools.count()
 _abandoned: list["Ranks"] = []  # freeing a group blocks until what it was waiting for has come
-
-
-@cache
-def _store() -> Store:
-    store: Store = next(rendezvous("env://"))[0]
-    return store
 
 
 class Ranks(Team):
@@ -51,8 +42,7 @@ class Ranks(Team):
     def __init__(self, device: str) -> None:
         self.rank, self.size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         self._device = torch.device(device)
-        # The store outlives a team, and torchrun's restarts.
-        self._store = PrefixStore(f"oddframe/{os.environ['TORCHELASTIC_RESTART_COUNT']}/{next(_teams)}", _store())
+        self._store = fresh_store(self.rank, self.size)
         self._began_default = not dist.is_initialized()
         if self._began_default:
             hook = sys.excepthook
