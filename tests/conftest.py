@@ -35,6 +35,7 @@ def _apart_from_the_user(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ODDFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ODDFRAME_STATE", str(tmp_path_factory.mktemp("state")))
         patch.setenv("PYTHONPATH", str(TOY))
         patch.setattr(catalog, "entry_points", ours)
         catalog.installed.cache_clear()

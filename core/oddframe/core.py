@@ -75,6 +75,7 @@ if TYPE_CHECKING:
     from oddframe.video.frames import Frame as Frame
     from oddframe.video.frames import Gap as Gap
     from oddframe.video.frames import Skipped as Skipped
+    from oddframe.video.listing import OUTPUT_MARK as OUTPUT_MARK
     from oddframe.video.listing import find_videos as find_videos
     from oddframe.video.reading import frame_times as frame_times
     from oddframe.video.reading import read_video as read_video
@@ -115,7 +116,7 @@ else:
         "oddframe.training.fitting": "TrainingReport",
         "oddframe.urls": "Url",
         "oddframe.video.frames": "Frame Gap Skipped",
-        "oddframe.video.listing": "find_videos",
+        "oddframe.video.listing": "OUTPUT_MARK find_videos",
         "oddframe.video.reading": "frame_times read_video",
         "oddframe_registry.pretrained": "Pretrained",
     }

@@ -102,8 +102,18 @@ def test_a_full_disk_is_an_error_that_damages_nothing(detector, toy_model, clips
         text=True,
     )
     assert (done.returncode, "File too large. Those before it are whole" in done.stderr) == (1, True), done.stderr
-    assert sorted(file.suffix for file in tmp_path.glob("*/*")) == [".json", ".npy"]
+    assert sorted(file.suffix for file in tmp_path.glob("*/[!.]*")) == [".json", ".npy"]
     assert [each.source for each in core.read_scans(tmp_path)] == [str(videos[0])]
+
+
+def test_a_second_scan_does_not_take_the_first_ones_output_for_footage(oddframe, toy_model, recording, tmp_path):
+    shutil.copy(recording, tmp_path)
+    for _ in range(2):
+        result = oddframe(
+            "scan", tmp_path, "--model", toy_model, "--clips", tmp_path / "clips", "--out", tmp_path / "out"
+        )
+        assert "1 event in 1 video " in result.stderr
+    assert "1 event in 1 video " in oddframe("scan", tmp_path / "clips", "--model", toy_model).stderr
 
 
 def test_results_of_format_1_open(pytestconfig):

@@ -1,6 +1,7 @@
 """The contracts that plugin authors are given hold for every component of ours. Data sets meet theirs beside their
 layouts, in tests/plugins."""
 
+import socket
 from contextlib import nullcontext
 from importlib.metadata import distribution
 
@@ -46,6 +47,15 @@ def test_head(name, options):
 @pytest.mark.parametrize("name", OURS.names("loss"))
 def test_loss(name):
     testing.check_loss(name)
+
+
+@pytest.mark.parametrize("name", OURS.names("sink"))
+def test_sink(name, tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        scheme = {"webhook": "http", "mqtt": "mqtt"}.get(name)
+        dead = {"to": f"{scheme}://127.0.0.1:{unused.getsockname()[1]}/alerts", "wait_s": 0.1}
+        testing.check_sink(name, dead if scheme else {"to": tmp_path / "results"})
 
 
 @pytest.mark.parametrize("head", OURS.names("head"))

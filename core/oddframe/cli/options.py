@@ -48,7 +48,8 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     for setting in settings or []:
         key, equals, value = (piece.strip() for piece in setting.partition("="))
         if not equals:
-            raise ConfigError(f'--set takes KEY=VALUE, such as head.dropout=0.3, not "{setting}"')
+            shown = setting.partition("://")[0]  # an address may hold a password
+            raise ConfigError(f'--set takes KEY=VALUE, such as head.dropout=0.3, not "{shown}"')
         try:
             parsed[key] = tomllib.loads(f"value = {value}")["value"]
         except tomllib.TOMLDecodeError:

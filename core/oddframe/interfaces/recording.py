@@ -31,7 +31,8 @@ class Recording(ABC):
     def cut(self, start_s: float, end_s: float, stem: Path, *, most_bytes: int | None = None) -> Cut:
         """Write the stretch to `stem` plus a suffix that suits its codec, without re-encoding if that is possible.
 
-        The clip then begins at the keyframe before `start_s`. It ends early rather than outgrow `most_bytes`.
+        A copy begins at the keyframe before `start_s`, which must be within a minute of it. The clip ends early rather
+        than outgrow `most_bytes`. Raises `FileExistsError` rather than replace a file.
         """
 
     def close(self) -> None:  # noqa: B027 - most hold nothing open

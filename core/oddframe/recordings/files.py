@@ -17,7 +17,7 @@ from oddframe.recordings.coded import PACKET_OVERHEAD, CodedGroup, Coding, pictu
 from oddframe.recordings.stretches import FrameRecording, PacketRecording
 from oddframe.video.container import RAW_STREAMS
 from oddframe.video.files import VideoFile
-from oddframe.video.folders import _numbered, _read_picture
+from oddframe.video.folders import numbered, read_picture
 from oddframe.video.frames import Frame
 from oddframe.video.listing import pictures_in
 from oddframe.video.video import ASSUMED_FPS
@@ -37,13 +37,13 @@ class _Folder(FrameRecording):
 
     @cached_property
     def _places(self) -> list[tuple[Path, int]]:
-        return list(_numbered(pictures_in(self._path)).items())
+        return list(numbered(pictures_in(self._path)).items())
 
     def _frames(self, start_s: float, end_s: float) -> Iterator[Frame]:
         first = bisect.bisect_right(self._places, start_s, key=lambda each: (each[1] + 1) / self._fps)
         last = bisect.bisect_left(self._places, end_s, key=lambda each: each[1] / self._fps)
         for path, place in self._places[first:last]:
-            if image := _read_picture(path):
+            if image := read_picture(path):
                 yield Frame(place / self._fps, (place + 1) / self._fps, image)
 
 

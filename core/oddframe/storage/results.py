@@ -16,6 +16,7 @@ from oddframe.errors import ConfigError, DataError, OddframeError
 from oddframe.runtime.cache import replacing
 from oddframe.storage.stamps import Stamp
 from oddframe.video.frames import Gap, Skipped
+from oddframe.video.listing import OUTPUT_MARK
 
 _FORMAT = 1
 _NAME_BYTES = 80
@@ -33,6 +34,7 @@ class Results:
         self._model = model
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
+            (self._folder / OUTPUT_MARK).touch()
         except OSError as error:
             raise ConfigError(f"results cannot be kept in {folder}: {error.strerror}") from error
 

@@ -33,14 +33,14 @@ _CODECS = {
 class FrameFolder(Video):
     def __iter__(self) -> Iterator[Frame | Gap]:
         pictures = pictures_in(self.path)
-        places = _numbered(pictures)
+        places = numbered(pictures)
         if strays := [path.name for path in pictures if path not in places]:
             self.notes.append(f"left out {len(strays)} not numbered like the frames, such as {strays[0]}")
         fps = self._rate_without_timestamps()
         expected, unreadable = 0, 0
         for count, (path, place) in enumerate(places.items(), start=1):
             self.done = count / len(places)
-            image = _read_picture(path)
+            image = read_picture(path)
             if image is None:
                 unreadable += 1
                 continue
@@ -54,7 +54,7 @@ class FrameFolder(Video):
             yield Gap(expected / fps, (place + 1) / fps, DAMAGED)
 
 
-def _numbered(pictures: list[Path]) -> dict[Path, int]:
+def numbered(pictures: list[Path]) -> dict[Path, int]:
     """Each frame's number. Names that count up from 0 or 1 show which frames are missing, and which are strays."""
     series: dict[str, dict[Path, int]] = defaultdict(dict)
     for path in pictures:
@@ -69,7 +69,7 @@ def _numbered(pictures: list[Path]) -> dict[Path, int]:
     return {path: place for place, path in enumerate(pictures)}
 
 
-def _read_picture(path: Path) -> VideoFrame | None:
+def read_picture(path: Path) -> VideoFrame | None:
     try:
         start = check_file(path)
         codec = next((codec for mark, codec in _CODECS.items() if start.startswith(mark)), None)

@@ -1,6 +1,7 @@
 """Finding the sources in a folder: video files, and folders of frames."""
 
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ _VIDEO_SUFFIXES = """
 VIDEO_SUFFIXES = frozenset(_VIDEO_SUFFIXES.split())
 PICTURE_SUFFIXES = frozenset([".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"])
 FEATURES_SUFFIX = ".npy"
+OUTPUT_MARK = ".oddframe-output"
+"""A folder with a file of this name holds results, such as clips, and is not searched unless it is named."""
 
 
 def find_videos(path: Path, *, features: bool = False) -> list[Path]:
@@ -48,7 +51,9 @@ def _walk(folder: Path, features: bool, passed_over: Counter[str], seen: set[Pat
     sources: list[Path] = []
     others: Counter[str] = Counter()
     for entry in entries:
-        if entry in folders:
+        if entry in folders and os.path.exists(entry / OUTPUT_MARK):  # noqa: PTH110 - never raises
+            log.warning("%s: passed over, since it holds oddframe's output; name it to scan it", entry)
+        elif entry in folders:
             sources += _walk(entry, features, passed_over, seen)
         elif entry.suffix.lower() in ([FEATURES_SUFFIX] if features else VIDEO_SUFFIXES):
             sources.append(entry)

@@ -144,4 +144,6 @@ class Clips(core.Sink):
             yield
         except (core.VideoError, OSError) as error:
             event = job.event
+            if source.path and isinstance(error, OSError):  # a watch must go on, and its clips make room in time
+                raise core.OddframeError(f"a clip could not be saved in {self.config.to}: {error.strerror}") from error
             log.warning("%s: the clip of %s at %.1f s %s: %s", source.name, event.label, event.start_s, outcome, error)

@@ -25,7 +25,9 @@ class ClipFolder:
         self._path, self._ledger = path.absolute(), path.absolute() / _LEDGER
         self._told = False
         try:
-            path.mkdir(parents=True, exist_ok=True)
+            if not path.exists():  # one that was there may hold footage too
+                path.mkdir(parents=True, exist_ok=True)
+                (path / core.OUTPUT_MARK).touch()
             tempfile.TemporaryFile(dir=path).close()
         except OSError as error:
             raise core.ConfigError(f"{path} cannot be used as a folder for clips: {error.strerror}") from error
