@@ -24,7 +24,7 @@ def seconds(path):
 
 
 def names(folder):
-    return sorted(path.name for path in folder.glob("[!.]*") if path.name != ".camera-clips")
+    return sorted({path.name for path in folder.iterdir()} - {".camera-clips", core.OUTPUT_MARK})
 
 
 def test_a_scan_saves_each_event_with_its_margins_and_may_be_run_again(oddframe, toy_model, recording, tmp_path):
