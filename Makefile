@@ -55,9 +55,9 @@ gpu-check:
 		print(torch.cuda.get_device_name(), library_for(torch.device("cuda", 0)).path)'
 	$(GPU_TESTS) -k _kernels.py
 	$(GPU_PYTHON) bench/operators.py --out bench/results/kernels-gpu.json
-	PYTHONPATH= $(GPU_PYTHON) bench/gpu_scan.py --out bench/results/scan-gpu.json
 	$(SANITIZER) --tool memcheck $(GPU_TESTS) -k '_kernels.py and (values_and_gradients or sizes or fused)'
 	$(SANITIZER) --tool racecheck $(GPU_TESTS) -k '_kernels.py and values_and_gradients and bfloat16'
+	PYTHONPATH= $(GPU_PYTHON) bench/gpu_scan.py --out bench/results/scan-gpu.json
 
 format: setup
 	$(BIN)/ruff format

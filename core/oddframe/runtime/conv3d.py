@@ -32,8 +32,9 @@ def to_conv2d(model: onnx.ModelProto) -> int:
         inputs, taps = conv.weight.shape[1:3]
         if conv.groups == 1 and conv.stride == 1 and inputs <= 4 and 5 <= taps <= size[0] <= _MOST_FRAMES:
             return conv.by_frequency()
-        # Narrow groups are so slow that three times the arithmetic is still a gain.
-        return conv.banded() if taps > 1 and size[0] <= taps * (3 if inputs <= 16 else 1) else None
+        # Narrow groups are so slow that three times the arithmetic is still a gain. One wide group gains nothing.
+        most_frames = 3 * taps if inputs <= 16 else taps if conv.groups > 1 else 0
+        return conv.banded() if taps > 1 and size[0] <= most_frames else None
 
     return editor.replace("Conv", convolution)
 

@@ -28,7 +28,8 @@ PINS = {
     ]
 }
 
-# Their accuracy in int8 is within half a point of float32's, at their own size. bench/precision.py measures it.
+# They lose under half a point of accuracy in int8, at their own size. bench/precision.py measures it.
 GOOD_IN_INT8 = {
     PINS["timm/convnext_tiny.fb_in22k_ft_in1k"].sha256,
+    PINS["timm/vit_base_patch16_224.augreg2_in21k_ft_in1k"].sha256,
 }
