@@ -72,6 +72,7 @@ def test_a_slow_change_adds_up(detector, tmp_path):
 def test_a_quick_scan_finds_what_keyframes_show_and_lists_the_rest_as_skipped(watcher, footage):
     timeline = watcher.scan(footage, quick=True)
     np.testing.assert_allclose(spans(timeline.events), [(41, 46)], atol=0.5)
+    assert timeline.events[0].score == pytest.approx(watcher.scan(footage).events[1].score, abs=1e-4)
     assert any(each.start_s < 24.5 and each.end_s > 25.5 for each in timeline.skipped)
     assert sum(each.end_s - each.start_s for each in timeline.skipped) >= 30  # the clock does not count as a change
     pieces = sorted([*timeline.times_s.round(3).tolist(), *map(list, spans(timeline.skipped))])

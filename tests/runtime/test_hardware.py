@@ -53,6 +53,12 @@ def test_the_variable_only_lowers_the_cores(machine, monkeypatch, asked, expecte
     assert hardware.cores() == expected
 
 
+@pytest.mark.parametrize(("processes", "expected"), [("3", 5), ("32", 1)])
+def test_torchruns_processes_share_the_cores(machine, monkeypatch, processes, expected):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", processes)
+    assert hardware.cores() == expected
+
+
 @pytest.mark.parametrize("asked", ["0", "-1", "1.5", "all"])
 def test_a_number_of_threads_that_is_none(monkeypatch, asked):
     monkeypatch.setenv("ODDFRAME_THREADS", asked)

@@ -18,6 +18,8 @@ _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 def cores() -> int:
     """How many threads to keep busy: the least of the affinity, any container's quota and ODDFRAME_THREADS."""
     limits = [len(os.sched_getaffinity(0)), *_quotas()] if sys.platform == "linux" else [os.cpu_count() or 1]
+    # torchrun's processes on one machine share it.
+    limits = [max(1, min(limits) // int(os.environ.get("LOCAL_WORLD_SIZE") or 1))]
     if asked := os.environ.get("ODDFRAME_THREADS"):
         if not re.fullmatch(r"0*[1-9][0-9]{0,5}", asked):
             raise ConfigError(f'ODDFRAME_THREADS is "{asked}"; it can be a whole number from 1, such as 2')

@@ -13,7 +13,7 @@ import av
 from oddframe.errors import VideoError
 from oddframe.interfaces.features import Features, Sampling
 from oddframe.runtime.encoding import Batch, Encoder, Lane
-from oddframe.video.frames import Gap
+from oddframe.video.frames import Gap, Skipped
 from oddframe.video.reading import Reading
 from oddframe.video.steps import Step, StepSampler
 from oddframe.video.video import Video
@@ -75,7 +75,7 @@ def _steps(video: Video, sampling: Sampling, reading: Reading) -> Iterator[Step 
     try:
         for item in video:
             if isinstance(item, Gap):
-                yield from sampler.flush()
+                yield from sampler.flush(in_phase=isinstance(item, Skipped))
                 yield item
             else:
                 slow_s += shown_s if (shown_s := item.end_s - item.start_s) > step_s else 0

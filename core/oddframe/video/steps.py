@@ -42,15 +42,17 @@ class StepSampler:
         self._open: deque[Step] = deque()
         self._frame: Frame | None = None
         self._scaled: NDArray[np.uint8] | None = None
-        self._origin_s, self._count = 0.0, 0
+        self._origin_s, self._count, self._in_phase = 0.0, 0, False
 
     def push(self, frame: Frame) -> Iterator[Step]:
         sampling = self._sampling
         if self._frame is None:
-            self._origin_s, self._count = frame.start_s, 0
+            self._origin_s = self._origin_s if self._in_phase else frame.start_s
+            self._count = 1 + int((frame.start_s - self._origin_s + _TOLERANCE_S) // sampling.stride_s)
+            self._open.append(Step(frame.start_s, self._start_s(self._count), []))
         self._frame, self._scaled = frame, None
         until_s = frame.end_s - _TOLERANCE_S
-        while self._count == 0 or self._start_s(self._count) < until_s:
+        while self._start_s(self._count) < until_s:
             self._open.append(Step(self._start_s(self._count), self._start_s(self._count + 1), []))
             self._count += 1
         for step in self._open:
@@ -62,9 +64,13 @@ class StepSampler:
         while len(self._open) > 1 and len(self._open[0].pictures) == sampling.frames:
             yield self._compared(self._open.popleft())
 
-    def flush(self) -> Iterator[Step]:
-        """The steps that were waiting for frames, completed with the last one."""
+    def flush(self, *, in_phase: bool = False) -> Iterator[Step]:
+        """The steps that were waiting for frames, completed with the last one.
+
+        `in_phase` makes the next step short, so that those after it fall where they would have with no break.
+        """
         frame, self._frame = self._frame, None
+        self._in_phase = in_phase and (self._in_phase or frame is not None)
         while frame is not None and self._open:
             step = self._open.popleft()
             step.pictures += [self._picture(frame) for _ in range(self._sampling.frames - len(step.pictures))]
