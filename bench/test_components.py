@@ -13,9 +13,9 @@ import torch
 import operators
 from oddframe import core
 from oddframe.cli.options import parse_settings
-from oddframe.detection.detector import Detector
-from oddframe.detection.head import Head
 from oddframe.discovery.catalog import installed
+from oddframe.model.detector import Detector
+from oddframe.model.head import Head
 from oddframe.runtime.encoding import random_steps
 from oddframe.testing.heads import as_if_trained
 

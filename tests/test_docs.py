@@ -12,8 +12,8 @@ import pytest
 import performance_page
 from oddframe import core, testing
 from oddframe.cli.options import parse_settings
-from oddframe.detection.loading import open_model
-from oddframe.detection.modules import configured
+from oddframe.model.loading import open_model
+from oddframe.model.modules import configured
 
 
 @pytest.fixture

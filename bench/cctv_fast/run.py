@@ -19,8 +19,8 @@ import numpy as np
 import folds
 import trials
 from oddframe import core
-from oddframe.detection.network import FrozenExtractor
 from oddframe.discovery.catalog import installed
+from oddframe.model.extractor import FrozenExtractor
 from oddframe.training.data import read_records
 from oddframe.training.identities import identify
 from oddframe_registry.bundle import read_bundle, write_bundle

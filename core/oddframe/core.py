@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from oddframe.detection.calibrating import Calibration as Calibration
     from oddframe.detection.delivering import open_sink as open_sink
-    from oddframe.detection.detector import Detector as Detector
     from oddframe.detection.events import Event as Event
-    from oddframe.detection.loading import load as load
     from oddframe.detection.timeline import Timeline as Timeline
     from oddframe.detection.windows import Scores as Scores
     from oddframe.discovery.hooks import ComponentSpec as ComponentSpec
@@ -65,6 +63,8 @@ if TYPE_CHECKING:
     from oddframe.live.cameras import Camera as Camera
     from oddframe.live.cameras import read_cameras as read_cameras
     from oddframe.live.watch import Watch as Watch
+    from oddframe.model.detector import Detector as Detector
+    from oddframe.model.loading import load as load
     from oddframe.recipe import Recipe as Recipe
     from oddframe.runtime.cache import replacing as replacing
     from oddframe.storage.results import read_scans as read_scans
@@ -84,9 +84,9 @@ else:
     _NAMES = {
         "oddframe.detection.calibrating": "Calibration",
         "oddframe.detection.delivering": "open_sink",
-        "oddframe.detection.detector": "Detector",
+        "oddframe.model.detector": "Detector",
         "oddframe.detection.events": "Event",
-        "oddframe.detection.loading": "load",
+        "oddframe.model.loading": "load",
         "oddframe.detection.timeline": "Timeline",
         "oddframe.detection.windows": "Scores",
         "oddframe.discovery.hooks": "ComponentSpec ModelSpec StatusSpec hookimpl",

@@ -8,7 +8,7 @@ from torch import nn
 from toy_plugin.parts import Colour
 
 from oddframe import core
-from oddframe.detection import network
+from oddframe.model import extractor as network
 from oddframe.runtime import int8, precision
 from oddframe.runtime.eager import Eager, HalfEager
 from oddframe.runtime.encoding import random_steps

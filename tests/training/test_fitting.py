@@ -185,7 +185,7 @@ def test_a_head_trains_on_cached_features_with_no_slow_import(toy_model, clips, 
     core.load(toy_model, device="cpu").evaluate(clips)
     script = f"""if True:
         import sys
-        from oddframe.detection.loading import open_model
+        from oddframe.model.loading import open_model
         detector = open_model({str(toy_model)!r}, settings={{"training.epochs": 1}}, device="cpu")
         detector.fit({str(clips)!r})
         print("module" in vars(detector._extractor))

@@ -24,7 +24,7 @@ def calibrate(
     device: options.Device = "auto",
 ) -> None:
     """Set a model's threshold for a site, from that site's normal footage."""
-    from oddframe.detection.loading import open_model
+    from oddframe.model.loading import open_model
     from oddframe_registry.bundle import check_destination
 
     out = out or Path(f"{re.split('[@#]', Path(model).resolve().name)[0]}-calibrated")

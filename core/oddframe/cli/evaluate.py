@@ -25,7 +25,7 @@ def evaluate(
     """Measure a trained model on labelled videos."""
     if processes() > 1:
         raise ConfigError(f"evaluate runs in one process, and torchrun started {processes()}; run it without torchrun")
-    from oddframe.detection.loading import open_model
+    from oddframe.model.loading import open_model
 
     detector = open_model(model, device=device)
     with showing_progress() as progress:

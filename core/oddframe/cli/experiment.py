@@ -28,7 +28,7 @@ def experiment(
     device: options.Device = "auto",
 ) -> None:
     """Train and test a recipe over seeds and folds. Run it again to resume."""
-    from oddframe.detection.loading import open_model
+    from oddframe.model.loading import open_model
 
     detector = open_model(model, settings=options.parse_settings(settings), device=device)
     with showing_progress() if is_lead() else nullcontext(silent) as progress:

@@ -67,7 +67,7 @@ def _card(name: str) -> str:
         return card_text(fetch_manifest(place)[0], name)
     if place.is_dir():
         return card_text(read_manifest(place), name)
-    from oddframe.detection.untrained import what_it_needs
+    from oddframe.model.untrained import what_it_needs
 
     recipe = f"```toml\n{place.read_text('utf-8-sig').strip()}\n```"
     return f"# {name}\n\n{what_it_needs(name, Recipe.read(place))}\n\n## Recipe\n\n{recipe}"

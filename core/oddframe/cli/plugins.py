@@ -95,8 +95,8 @@ def _check(catalog: "Catalog", entries: list["Entry"], *, broken: int) -> None:
 
 
 def _check_model(path: Path | str) -> None:
-    from oddframe.detection.modules import configured
     from oddframe.discovery.locating import address_of
+    from oddframe.model.modules import configured
     from oddframe.recipe import Recipe
     from oddframe_registry.bundle import read_bundle
 

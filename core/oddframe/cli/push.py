@@ -21,8 +21,8 @@ def push(
     ] = None,
 ) -> None:
     """Publish a trained model on the Hugging Face Hub, privately unless told otherwise."""
-    from oddframe.detection.loading import open_model
     from oddframe.discovery.locating import address_of
+    from oddframe.model.loading import open_model
 
     if all_to and not (model or repo):
         targets = {name: f"{all_to}/{name}" for name in _own_trained_models()}

@@ -11,7 +11,7 @@ from oddframe.cli.terminal import showing_progress
 from oddframe.errors import ConfigError
 
 if TYPE_CHECKING:
-    from oddframe.detection.detector import Detector
+    from oddframe.model.detector import Detector
 
 
 def scan(
@@ -76,7 +76,7 @@ def _detector(
     model: str | None, find: list[str], normal: list[str], *, fps: float | None, device: str
 ) -> tuple["Detector", int]:
     """And how many of the normal videos could not be read."""
-    from oddframe.detection.loading import open_model
+    from oddframe.model.loading import open_model
 
     if find and normal:
         raise ConfigError("--find and --normal are two ways to look; give one of them")

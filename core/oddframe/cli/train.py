@@ -29,7 +29,7 @@ def train(
     device: options.Device = "auto",
 ) -> None:
     """Train a model on labelled videos. Run it again to resume."""
-    from oddframe.detection.loading import open_model
+    from oddframe.model.loading import open_model
 
     def fit(name: str) -> "TrainingReport":
         detector = open_model(name, settings=options.parse_settings(settings), device=device)

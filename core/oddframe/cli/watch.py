@@ -42,8 +42,8 @@ def watch(
     device: options.Device = "auto",
 ) -> None:
     """Follow live cameras, and print each event and outage as it starts and as it ends."""
-    from oddframe.detection.loading import open_model
     from oddframe.live.cameras import Camera, read_cameras
+    from oddframe.model.loading import open_model
 
     wanted = [*map(Camera, urls or []), *([] if cameras is None else read_cameras(cameras))]
     if not wanted:

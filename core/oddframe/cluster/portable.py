@@ -4,12 +4,12 @@ import platform
 from dataclasses import dataclass
 from typing import Self
 
-from oddframe.detection.head import Head
-from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.scanner import Scanner
 from oddframe.discovery.catalog import installed
 from oddframe.errors import ConfigError
 from oddframe.interfaces.labels import Labels
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.head import Head
 from oddframe.recipe import Recipe
 from oddframe_registry.bundle import Weights
 

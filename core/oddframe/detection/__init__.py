@@ -1,1 +1,1 @@
-"""From features to scores to events, and the Detector that users hold."""
+"""From features to scores to events, and a scan of files."""

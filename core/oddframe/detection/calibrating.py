@@ -9,10 +9,10 @@ import numpy as np
 from scipy.stats import gamma
 
 from oddframe.detection.events import EventTracker
-from oddframe.detection.model import Model
 from oddframe.detection.timeline import Timeline
 from oddframe.errors import ConfigError, DataError
 from oddframe.interfaces.labels import Labels
+from oddframe.model.state import Model
 from oddframe.recipe import EventConfig
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from oddframe.detection.events import Event
-from oddframe.detection.head import Head
-from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.timeline import Timeline
 from oddframe.detection.tracker import SourceTracker
 from oddframe.detection.windows import Scores
@@ -19,6 +17,8 @@ from oddframe.errors import ConfigError
 from oddframe.interfaces.features import Features
 from oddframe.interfaces.recording import Recording
 from oddframe.interfaces.sink import Notice, Source
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.head import Head
 from oddframe.recipe import Recipe, WindowConfig
 from oddframe.runtime.cache import cache_key
 from oddframe.runtime.fingerprints import code_digest

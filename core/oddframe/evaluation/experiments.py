@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from oddframe.detection.model import Model
 from oddframe.errors import ConfigError
 from oddframe.evaluation.run_files import (
     check_run_destination,
@@ -15,6 +14,7 @@ from oddframe.evaluation.run_files import (
     write_trial,
 )
 from oddframe.evaluation.runs import Run, Trial
+from oddframe.model.state import Model
 from oddframe.progress import Progress
 from oddframe.runtime.cache import cache_key
 from oddframe.runtime.fingerprints import code_digest

@@ -7,8 +7,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from oddframe.detection.events import EventTracker
-from oddframe.detection.model import Model
-from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.windows import Scores
 from oddframe.errors import ConfigError, DataError, VideoError
 from oddframe.evaluation.metrics import Evaluation
@@ -17,6 +15,8 @@ from oddframe.evaluation.runs import Run, Trial
 from oddframe.evaluation.scored import ScoredVideo, Span
 from oddframe.evaluation.scoring import Scoring
 from oddframe.interfaces.dataset import NORMAL, Record
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.state import Model
 from oddframe.progress import Progress
 from oddframe.recipe import EventConfig
 from oddframe.training.clips import Clip, load_clips

@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
-from oddframe.detection.modules import configured
 from oddframe.errors import DataError
 from oddframe.interfaces.dataset import Record
+from oddframe.model.modules import configured
 from oddframe.recipe import Part
 from oddframe.testing.promises import Options, require
 

@@ -2,8 +2,8 @@
 
 import torch
 
-from oddframe.detection.modules import build_extractor
 from oddframe.interfaces.extractor import Extractor, FeatureReader
+from oddframe.model.modules import build_extractor
 from oddframe.testing import promises
 from oddframe.testing.promises import Options, require, require_same
 

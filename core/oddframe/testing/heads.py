@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from oddframe.detection.modules import build_head, configured, seeded
 from oddframe.interfaces.features import FeatureSpec
 from oddframe.interfaces.head import Footage, NormalHead, TemporalHead, TextHead
+from oddframe.model.modules import build_head, configured, seeded
 from oddframe.testing import promises
 from oddframe.testing.promises import Options, require, require_same
 

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oddframe.detection.modules import build_loss, seeded
 from oddframe.interfaces.head import HeadOutput
 from oddframe.interfaces.labels import Labels
 from oddframe.interfaces.loss import BagLoss, Bags, Loss
+from oddframe.model.modules import build_loss, seeded
 from oddframe.testing import promises
 from oddframe.testing.promises import Options, require, require_same
 

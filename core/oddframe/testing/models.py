@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 
 from oddframe import __version__
-from oddframe.detection.loading import load, open_model
-from oddframe.detection.modules import build_extractor, build_head, weights_of
 from oddframe.interfaces.extractor import Extractor, FeatureReader
 from oddframe.interfaces.head import TemporalHead
+from oddframe.model.loading import load, open_model
+from oddframe.model.modules import build_extractor, build_head, weights_of
 from oddframe.testing import promises
 from oddframe.testing.extractors import varied_steps
 from oddframe.testing.heads import as_if_trained, check_head

@@ -7,8 +7,8 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
-from oddframe.detection.modules import seeded, weights_of
 from oddframe.interfaces.config import Component
+from oddframe.model.modules import seeded, weights_of
 from oddframe.recipe import Part, Recipe
 from oddframe_registry.bundle import Weights
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.timeline import breaks_in
 from oddframe.errors import DataError, VideoError
 from oddframe.interfaces.dataset import Record, Split
+from oddframe.model.extractor import FrozenExtractor
 from oddframe.progress import Progress
 from oddframe.training.feature_cache import CachedVideo, FeatureCache, caching
 from oddframe.training.identities import identify

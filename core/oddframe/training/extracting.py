@@ -11,9 +11,9 @@ from pathlib import Path
 from oddframe.cluster.connecting import check_address
 from oddframe.cluster.portable import PortableExtractor
 from oddframe.cluster.spreading import Work, spread
-from oddframe.detection.network import FrozenExtractor
 from oddframe.errors import ConfigError, VideoError
 from oddframe.interfaces.features import Features
+from oddframe.model.extractor import FrozenExtractor
 from oddframe.progress import Progress
 from oddframe.recipe import Recipe
 from oddframe.runtime.cache import cache_folder

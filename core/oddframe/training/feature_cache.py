@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.detection.network import FrozenExtractor
 from oddframe.discovery.catalog import installed
 from oddframe.errors import OddframeError, VideoError
 from oddframe.interfaces.features import Features, FeatureSpec
+from oddframe.model.extractor import FrozenExtractor
 from oddframe.runtime.cache import cache_folder, cache_key, replacing
 from oddframe.runtime.encoding import Encoder, random_steps
 from oddframe.runtime.fingerprints import code_digest

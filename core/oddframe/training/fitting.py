@@ -9,14 +9,14 @@ from typing import get_args
 import torch
 
 from oddframe import __version__
-from oddframe.detection.modules import build_head, build_loss, packages_of, weights_of
-from oddframe.detection.network import FrozenExtractor
 from oddframe.evaluation.metrics import Evaluation
 from oddframe.evaluation.protocol import measure
 from oddframe.evaluation.scoring import Scoring, targets_of
 from oddframe.evaluation.thresholds import choose_thresholds
 from oddframe.interfaces.dataset import NORMAL, Split
 from oddframe.interfaces.head import NormalHead, TemporalHead
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.modules import build_head, build_loss, packages_of, weights_of
 from oddframe.progress import Progress
 from oddframe.recipe import Recipe
 from oddframe.runtime.cache import cache_folder

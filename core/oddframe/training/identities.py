@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from oddframe.detection.network import FrozenExtractor
+from oddframe.model.extractor import FrozenExtractor
 from oddframe.runtime.cache import cache_folder, cache_key, replacing
 from oddframe.storage.room import touch
 from oddframe.storage.stamps import stamp_of

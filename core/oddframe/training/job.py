@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from oddframe.detection.model import Model
 from oddframe.evaluation.run_files import check_run_destination, write_run
 from oddframe.evaluation.runs import Run, Trial
+from oddframe.model.state import Model
 from oddframe.progress import Progress
 from oddframe.training.data import Data
 from oddframe.training.fitting import TrainingReport, fit_plan

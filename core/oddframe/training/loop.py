@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from oddframe.detection.modules import seeded
 from oddframe.errors import ConfigError, OddframeError
 from oddframe.evaluation.figures import Ranking
 from oddframe.evaluation.scoring import targets_of
+from oddframe.model.modules import seeded
 from oddframe.progress import Progress
 from oddframe.recipe import TrainingConfig
 from oddframe.training.batches import Examples, examples_for

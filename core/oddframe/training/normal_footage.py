@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from oddframe.detection.network import FrozenExtractor
 from oddframe.errors import DataError
 from oddframe.interfaces.dataset import NORMAL, Record
 from oddframe.interfaces.head import Footage
+from oddframe.model.extractor import FrozenExtractor
 from oddframe.training.clips import Clip
 from oddframe.training.data import Data, footage_at, read_records, with_one_incident
 

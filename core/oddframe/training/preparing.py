@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import NamedTuple
 
-from oddframe.detection.model import Model
-from oddframe.detection.modules import build_head, build_loss
-from oddframe.detection.network import FrozenExtractor
 from oddframe.discovery.catalog import installed
 from oddframe.errors import ConfigError, DataError
 from oddframe.interfaces.dataset import NORMAL, Record, Split
 from oddframe.interfaces.head import NormalHead, TextHead
 from oddframe.interfaces.labels import Labels
 from oddframe.interfaces.loss import BagLoss, Loss
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.modules import build_head, build_loss
+from oddframe.model.state import Model
 from oddframe.progress import Progress
 from oddframe.recipe import Recipe
 from oddframe.runtime.cache import cache_key

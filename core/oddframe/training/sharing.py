@@ -4,9 +4,9 @@ import uuid
 from contextlib import suppress
 from functools import partial
 
-from oddframe.detection.network import FrozenExtractor
 from oddframe.errors import DataError
 from oddframe.interfaces.dataset import Record
+from oddframe.model.extractor import FrozenExtractor
 from oddframe.progress import Progress
 from oddframe.runtime.cache import cache_folder
 from oddframe.training.clips import Clip, load_clips

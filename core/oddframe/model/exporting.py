@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from oddframe import __version__
-from oddframe.detection.head import Head
-from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.windows import Windower, score_windows
 from oddframe.errors import BundleError, PluginError
 from oddframe.interfaces.features import Features
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.head import Head
 from oddframe.recipe import Recipe, WindowConfig
 from oddframe.runtime.cache import replacing
 from oddframe.runtime.compiler import traced

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from oddframe.detection.detector import Detector
 from oddframe.discovery.catalog import installed
 from oddframe.discovery.locating import locate
 from oddframe.errors import BundleError, ConfigError, PluginError
+from oddframe.model.detector import Detector
 from oddframe.recipe import Recipe
 from oddframe_registry.bundle import Bundle, read_bundle
 from oddframe_registry.hub import Address, fetch_bundle

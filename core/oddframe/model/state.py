@@ -4,11 +4,11 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Self
 
-from oddframe.detection.head import Head
-from oddframe.detection.network import FrozenExtractor
-from oddframe.detection.untrained import what_it_needs
 from oddframe.errors import NotTrainedError
 from oddframe.interfaces.labels import Labels
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.head import Head
+from oddframe.model.untrained import what_it_needs
 from oddframe.recipe import Recipe
 from oddframe_registry.bundle import Bundle, Weights
 from oddframe_registry.manifest import Manifest
@@ -85,7 +85,7 @@ class Model:
     def check(self) -> None:
         """Cached graphs show that it has been built before."""
         if not (self.trained and self.extractor.cached_graph and self.head.cached_scorer()):
-            from oddframe.detection.modules import configured
+            from oddframe.model.modules import configured
 
             configured("head", self.recipe.head)  # before the extractor, which may be a long download
             if not self.trained and self.recipe.loss:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 
 from oddframe import __version__
-from oddframe.detection.modules import build_head, packages_of, weights_of
-from oddframe.detection.network import FrozenExtractor
 from oddframe.discovery.catalog import installed
 from oddframe.errors import ConfigError
 from oddframe.interfaces.dataset import NORMAL
 from oddframe.interfaces.head import TextHead
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.modules import build_head, packages_of, weights_of
 from oddframe.recipe import Recipe
 from oddframe_registry.bundle import Weights
 from oddframe_registry.manifest import Manifest, TrainingData

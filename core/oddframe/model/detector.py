@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from oddframe.detection.head import Head
-from oddframe.detection.model import Model
-from oddframe.detection.network import FrozenExtractor
-from oddframe.detection.publishing import publish
 from oddframe.detection.scanner import Scanner
 from oddframe.detection.scanning import ScanOptions, scan_files
 from oddframe.detection.timeline import Timeline
 from oddframe.errors import ConfigError, VideoError
 from oddframe.interfaces.dataset import NORMAL, Record
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.head import Head
+from oddframe.model.publishing import publish
+from oddframe.model.state import Model
 from oddframe.progress import Progress, silent
 from oddframe.recipe import Recipe
 from oddframe.training.team import own_device
@@ -131,7 +131,7 @@ class Detector:
 
     def find(self, prompts: str | Sequence[str]) -> None:
         """Make it a detector of what these words describe, one label for each. Its head must read words."""
-        from oddframe.detection.describing import described
+        from oddframe.model.describing import described
 
         prompts = [prompts] if isinstance(prompts, str) else prompts
         self._model = self._model.with_head(*described(self.recipe, self._extractor, prompts))
@@ -207,7 +207,7 @@ class Detector:
     def export(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write it as one ONNX graph, from a video's uint8 steps to the scores that `scan` gives them."""
         thresholds = self._model.thresholds
-        from oddframe.detection.exporting import export
+        from oddframe.model.exporting import export
 
         export(self.recipe, self._extractor, self._head, thresholds, Path(path), overwrite=overwrite)
 

@@ -1,6 +1,6 @@
 """Putting a model on the Hub, with what its card must say."""
 
-from oddframe.detection.model import Model
+from oddframe.model.state import Model
 from oddframe_registry.hub import push_bundle
 from oddframe_registry.manifest import checked_manifest
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from oddframe import __version__
-from oddframe.detection.network import FrozenExtractor
 from oddframe.detection.windows import Scorer, pad
 from oddframe.discovery.catalog import installed
 from oddframe.interfaces.labels import Labels
+from oddframe.model.extractor import FrozenExtractor
 from oddframe.recipe import Recipe
 from oddframe.runtime.cache import cache_key
 from oddframe.runtime.fingerprints import code_digest, weights_digest
@@ -37,7 +37,7 @@ class Head:
 
     @cached_property
     def module(self) -> "TemporalHead":
-        from oddframe.detection.modules import build_head
+        from oddframe.model.modules import build_head
 
         return build_head(self._recipe, self._extractor.features, self.labels.names, self._stored).to(self._device)
 
@@ -46,7 +46,7 @@ class Head:
         """As they are now: a program may have changed the module since it was built."""
         if self._stored is not None and "module" not in vars(self):
             return self._stored
-        from oddframe.detection.modules import weights_of
+        from oddframe.model.modules import weights_of
 
         return weights_of(self.module)
 

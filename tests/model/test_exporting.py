@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.detection import exporting
+from oddframe.model import exporting
 from oddframe.recipe import WindowConfig
 from oddframe.runtime.graphs import onnxruntime
 from oddframe.runtime.pipeline import _steps

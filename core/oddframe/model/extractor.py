@@ -51,7 +51,7 @@ class FrozenExtractor:
 
     @cached_property
     def module(self) -> "Extractor":
-        from oddframe.detection.modules import build_extractor
+        from oddframe.model.modules import build_extractor
 
         limit_torch()
         return build_extractor(self._recipe, self._stored).to(self.device)
@@ -63,7 +63,7 @@ class FrozenExtractor:
 
     def to_train(self, recipe: Recipe) -> "Extractor":
         """A new module with these weights, or with random ones from the seed of `recipe`."""
-        from oddframe.detection.modules import build_extractor
+        from oddframe.model.modules import build_extractor
 
         return build_extractor(recipe, self._stored).requires_grad_(True)
 
@@ -122,7 +122,7 @@ class FrozenExtractor:
     def weights(self) -> Weights:
         if self._stored is not None:
             return self._stored
-        from oddframe.detection.modules import weights_of
+        from oddframe.model.modules import weights_of
 
         return weights_of(self.module) if self.module.stores_weights else {}
 
