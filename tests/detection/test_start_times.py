@@ -2,6 +2,7 @@ import json
 import shutil
 import time
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from footage import scene, write_video
 from oddframe import core
 from oddframe.detection.start_times import StartTimes
+from oddframe.detection.timeline import wall_time
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -66,11 +68,28 @@ def test_events_get_wall_clock_times(oddframe, toy_model, recording, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("stated", "expected"), [("2026-05-06T07:08:09Z", "2026-05-06T09:08:09.000+02:00"), ("1980-01-01T00:00:00Z", None)]
+    ("stated", "expected"),
+    [
+        ("2026-05-06T07:08:09Z", "2026-05-06T09:08:09.000+02:00"),
+        ("1980-01-01T00:00:00Z", None),
+        ("9999-12-31T23:59:59Z", None),
+        ("2026-05-06", None),
+    ],
 )
 def test_a_files_own_time_is_used_unless_its_clock_was_never_set(detector, tmp_path, stated, expected):
     def stamp(stream):
         stream.container.metadata["creation_time"] = stated
 
-    video = write_video(tmp_path / "stamped.mp4", scene(("normal", 1)), prepare=stamp)
+    video = write_video(tmp_path / ("stamped.mp4" if expected else "any-text.nut"), scene(("normal", 1)), prepare=stamp)
     assert detector.scan(video).to_dict().get("start_time") == expected
+
+
+def test_a_year_that_no_recording_has_is_not_a_time():
+    assert started("%Y%m%d%H%M", "cam_999912312359_202701040930.mp4").year == 2027
+    with pytest.raises(core.ConfigError, match="from 1970 to 2099"):
+        started("9999-12-31 23:59:59Z")
+
+
+def test_times_are_right_after_the_clocks_go_back():
+    start = started(datetime(2026, 10, 25, 1, 30, tzinfo=ZoneInfo("Europe/Berlin")))
+    assert wall_time(start, 7200).timestamp() - start.timestamp() == 7200

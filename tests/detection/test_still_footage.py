@@ -1,6 +1,7 @@
 """Reusing features, quick scans and regions to ignore."""
 
 import itertools
+import weakref
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import pytest
 import recordings
 from footage import packets_of, read_all, scene, textured, write_video, zero_bytes
 from oddframe import core
-from oddframe.runtime.encoding import Encoder
+from oddframe.runtime.encoding import Batch, Encoder, Lane
 from oddframe.video.files import VideoFile
+from oddframe.video.steps import Step
 from street import texture
 
 FPS = recordings.FPS
@@ -132,3 +134,43 @@ def test_an_ignored_region_hides_only_what_is_in_it(watcher, footage):
 )
 def test_a_wrong_region_is_refused(oddframe, recording, region):
     assert oddframe("scan", recording, "--ignore", region).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("open.mp4", {"x264-params": "open-gop=1"}), ("few-timestamps.mpg", {"codec": "libx264"})]
+)
+def test_a_stream_that_cannot_be_resumed_is_decoded_whole(tmp_path, name, options):
+    still = next(textured(1, width=96, height=64))
+    path = write_video(tmp_path / name, [*[still] * 80, *scene(("alarm", 2)), *[still] * 80], g=10, bf=3, **options)
+    video = VideoFile(path, None, quick=True)
+    assert spans(video) == spans(read_all(path)[0])
+    assert "not all that is still was skipped" in video.notes[0]
+
+
+def test_a_program_stream_of_small_frames_keeps_its_length(tmp_path):
+    still = next(textured(1, width=96, height=64))
+    frames, gaps = read_all(write_video(tmp_path / "still.mpg", [still] * 100, g=10, bf=0))
+    assert (frames[-1].end_s, gaps) == (pytest.approx(10), [])
+
+
+def test_a_slow_change_adds_up_in_a_quick_scan_too(detector, tmp_path):
+    colours = [*np.linspace((40, 160, 60), (220, 10, 10), 300), *np.linspace((220, 10, 10), (40, 160, 60), 300)]
+    pictures = (np.full((64, 96, 3), colour, np.uint8) for colour in colours)
+    timeline = detector.scan(write_video(tmp_path / "fade.mp4", pictures, g=10, bf=0), quick=True)
+    assert timeline.skipped
+    assert timeline.events
+
+
+def test_progress_moves_through_a_skipped_stretch(tmp_path):
+    path = write_video(tmp_path / "still.mp4", itertools.repeat(next(textured(1)), 600), g=10, bf=0)
+    shares = []
+    core.load("cctv-fast").scan(path, quick=True, progress=lambda _, share: shares.append(share))
+    assert len(set(shares)) > 20
+
+
+def test_steps_that_wait_to_repeat_another_hold_no_pictures():
+    batch, picture = Batch(None), np.zeros((8, 8, 3), np.uint8)
+    held = weakref.ref(picture)
+    batch.add(Lane(), Step(0, 1, [picture], repeats=True))
+    del picture
+    assert (len(batch), held()) == (1, None)

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
 
 from oddframe.detection.timeline import Timeline
@@ -11,6 +11,7 @@ from oddframe.errors import ConfigError
 
 _FIELDS = {"Y": r"\d{4}", "y": r"\d\d", "m": r"\d\d", "d": r"\d\d", "H": r"\d\d", "M": r"\d\d", "S": r"\d\d"}
 _PATTERN = "%Y%m%d_%H%M%S"
+_YEARS = range(1970, 2100)  # a serial number in a name can read as a time in any year
 
 
 class StartTimes:
@@ -44,9 +45,16 @@ class StartTimes:
         for text in (Path(timeline.source).name, Path(timeline.source).absolute().as_posix()):
             for found in re.findall(rf"(?<!\d){search}", text):
                 with suppress(ValueError):
-                    return replace(timeline, started_at=datetime.strptime(found, self._pattern).astimezone())
+                    return replace(timeline, started_at=_zoned(datetime.strptime(found, self._pattern)))
         note = f"its path has no time like {self._pattern}, so it has no wall-clock times"
         return replace(timeline, started_at=None, notes=[*timeline.notes, note])
+
+
+def _zoned(time: datetime) -> datetime:
+    if time.year not in _YEARS:
+        raise ValueError("no recording is of that year")
+    # A fixed offset: adding seconds to a time in a named zone would go wrong where the clocks change.
+    return time.astimezone(timezone(offset) if (offset := time.utcoffset()) is not None else None)
 
 
 def _parsed(given: datetime | str) -> datetime:
@@ -62,9 +70,9 @@ def _parsed(given: datetime | str) -> datetime:
             time = datetime.fromisoformat(text)
         else:
             time = given
-        return time if time.tzinfo else time.astimezone()
-    except (ValueError, OverflowError) as error:
+        return _zoned(time)
+    except ValueError as error:
         raise ConfigError(
-            f'the start time is "{given}"; write the year first and a 24-hour time, as in "2027-01-04 14:30:00", '
-            f"or a pattern for file names, as in {_PATTERN}"
+            f'the start time is "{given}"; write the year first, from {_YEARS[0]} to {_YEARS[-1]}, and a 24-hour time, '
+            f'as in "2027-01-04 14:30:00", or a pattern for file names, as in {_PATTERN}'
         ) from error

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -74,9 +74,11 @@ class Batch(Generic[_Other]):
         return len(self._fresh) >= self._encoder.batch_steps or len(self._items) >= _MOST_ITEMS
 
     def add(self, lane: Lane, item: Step | _Other) -> None:
-        self._items.append((lane, item))
-        if isinstance(item, Step) and not item.repeats:
+        if isinstance(item, Step) and item.repeats:
+            item = replace(item, pictures=[])  # hundreds may wait here, and need only their times
+        elif isinstance(item, Step):
             self._fresh.append(item)
+        self._items.append((lane, item))
 
     def compute(self) -> "Batch[_Other]":
         if self._fresh:

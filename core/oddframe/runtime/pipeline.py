@@ -19,6 +19,7 @@ from oddframe.video.steps import Step, StepSampler
 from oddframe.video.video import Video
 
 _SLOW_S = 3  # of frames that outlast a step, before it is remarked on
+_LONG_BYTES = 2**23  # of a source that the results of those before it do not wait for
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,25 @@ def encode_sources(
         while waiting and (len(waiting) > keep or waiting[0].done()):
             yield from (item for _, item in waiting.popleft().result().results())
 
+    def report() -> None:
+        progress((finished + size * video.done) / total)
+
     pool = ThreadPoolExecutor(encoder.workers, thread_name_prefix="oddframe-extractor")
     try:
         batch: Batch[Gap | Ended] = Batch(encoder)
         for source, size in zip(sources, sizes, strict=True):
+            if size > _LONG_BYTES:
+                waiting.append(pool.submit(batch.compute))
+                batch = Batch(encoder)
+                yield from ready(keep=0)
             video, lane = reading.open(source), Lane()
+            video.on_skip = report
             for item in _steps(video, encoder.sampling, reading):
                 batch.add(lane, item)
                 if batch.full:
                     waiting.append(pool.submit(batch.compute))
                     batch = Batch(encoder)
-                progress((finished + size * video.done) / total)
+                report()
                 yield from ready(keep=encoder.workers + 1)
             finished += size
         waiting.append(pool.submit(batch.compute))

@@ -22,10 +22,13 @@ class DrawnClock:
 
     def explains(self, changes: NDArray[np.bool_]) -> bool:
         """Takes the cells that differ between each two keyframes in turn; True if none does, but for the clock's."""
-        cells = np.argwhere(changes)
-        if len(cells) <= _MOST_CELLS:
-            self._recent.append(cells)
-        ticks = [each for each in self._recent if len(each)]
+        if np.count_nonzero(changes) <= _MOST_CELLS:
+            self._recent.append(np.argwhere(changes))
+        return self.covers(changes)
+
+    def covers(self, changes: NDArray[np.bool_]) -> bool:
+        """Whether these cells are all where the clock has been seen to tick."""
+        cells, ticks = np.argwhere(changes), [each for each in self._recent if len(each)]
         if not len(cells) or len(ticks) < _TICKS:
             return not len(cells)
         middle = np.median([each.mean(axis=0) for each in ticks], axis=0)

@@ -21,11 +21,11 @@ from oddframe.video.frames import Frame, Gap, Skipped
 from oddframe.video.groups import Group, TimedPacket, grouped
 from oddframe.video.packets import PacketReader
 from oddframe.video.regions import Box
-from oddframe.video.skimming import skimmed
+from oddframe.video.skimming import skimmed, why_not_skip
 from oddframe.video.video import ASSUMED_FPS, Video
 
 _COUNTED = "frames lost in a gap cannot be counted in this file, so the times after it may be early"
-_EARLIEST_YEAR = 2001  # a device whose clock was never set says 1904, 1970 or 2000
+_YEARS = range(2001, 2100)  # a device whose clock was never set says 1904, 1970 or 2000; all ones is 2106
 
 Chooser = Callable[[Iterator[Group], VideoStream], Iterator[tuple[Group, bool]]]
 """Gives each group with whether to decode it."""
@@ -69,17 +69,22 @@ class VideoFile(Video):
             yield [TimedPacket(packet, shown_s.get(id(packet)), lost) for packet, lost in group.packets]
 
     def _skim(self, groups: Iterator[Group], stream: VideoStream) -> Iterator[tuple[Group, bool]]:
-        format_name = stream.container.format.name
-        if stream.codec_context.has_b_frames and format_name in ["avi", "asf", *RAW_STREAMS.split(",")]:
-            self.notes.append("all of it was decoded: with B-frames and no timestamps, skipping would shift the times")
-            return ((group, True) for group in groups)
-        return skimmed(groups, stream, self._ignore)
+        rest: list[Group] = []
+
+        def while_skippable() -> Iterator[Group]:
+            for group in groups:
+                if reason := why_not_skip(group, stream):
+                    self.notes.append(f"not all that is still was skipped: {reason}")
+                    rest.append(group)
+                    return
+                yield group
+
+        yield from skimmed(while_skippable(), stream, self._ignore)
+        yield from ((group, True) for group in itertools.chain(rest, groups))
 
     def _read(self, choose: Chooser | None, *, strict: bool) -> Iterator[Frame | Gap]:
         with open_container(self.path) as (container, broken):
-            with suppress(KeyError, ValueError):
-                stated = datetime.fromisoformat(container.metadata["creation_time"])
-                self.started_at = stated if stated.year >= _EARLIEST_YEAR else None
+            self.started_at = _stated_time(container.metadata.get("creation_time", ""))
             stream, *others = video_streams(container)
             if others:
                 self.notes.append(f"only the largest of {1 + len(others)} video streams was examined")
@@ -87,7 +92,9 @@ class VideoFile(Video):
             if raw:
                 fps = self._rate_without_timestamps(float(stream.codec_context.framerate or 0))
             else:
-                fps = float(stream.guessed_rate or ASSUMED_FPS)
+                # A program stream stamps only some of its frames if they are small, which misleads the guess.
+                stated = stream.average_rate if container.format.name == "mpeg" else None
+                fps = float(stated or stream.guessed_rate or ASSUMED_FPS)
             packets, bounds = PacketReader(container, stream, broken), Bounds()
             shots = self._shots(packets, choose, bounds, 1 / fps, raw=raw, strict=strict)
             yield from place(shots, bounds, 1 / fps)
@@ -151,11 +158,20 @@ class VideoFile(Video):
                     self.done = packets.extent.share_read
                     yield from decoder.decode(packet, after_loss=after_loss)
                 continue
+            self.done = packets.extent.share_read
+            self.on_skip()
             yield from decoder.drain()
             for packet in group.shown():
                 lost, decoder.lost = decoder.lost, 0
                 yield packet, lost
         yield from decoder.drain()
+
+
+def _stated_time(text: str) -> datetime | None:
+    with suppress(ValueError):
+        if ":" in text and (time := datetime.fromisoformat(text)).year in _YEARS:  # a date alone would be midnight
+            return time
+    return None
 
 
 def _joined(items: Iterator[Frame | Gap]) -> Iterator[Frame | Gap]:

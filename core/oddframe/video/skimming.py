@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
 from oddframe.runtime.hardware import cores
-from oddframe.video.container import MAX_PIXELS
+from oddframe.video.container import MAX_PIXELS, RAW_STREAMS
 from oddframe.video.drawn_clock import DrawnClock
 from oddframe.video.frames import Frame
 from oddframe.video.groups import Group
@@ -22,6 +22,19 @@ from oddframe.video.stillness import Look
 
 _SIZE = 128, 72
 _NOISES = 2  # keyframes are coded apart, so they differ more than neighbouring frames do
+_DRIFT_NOISES = 4
+
+
+def why_not_skip(group: Group, stream: VideoStream) -> str | None:
+    """Why a stream that has such a group must be decoded whole, if it must."""
+    if not stream.codec_context.has_b_frames:
+        return None
+    stamps = [packet.pts for packet, _ in group.packets if packet.pts is not None]
+    if len(stamps) < len(group.packets) or stream.container.format.name in ["avi", "asf", *RAW_STREAMS.split(",")]:
+        return "with B-frames and no timestamps, that would shift the times"
+    if stream.codec_context.name == "h264" and group.first.is_keyframe and min(stamps) < stamps[0]:
+        return "in H.264 with open groups of pictures, starting again looks like damage"
+    return None
 
 
 def skimmed(groups: Iterable[Group], stream: VideoStream, ignore: Sequence[Box]) -> Iterator[tuple[Group, bool]]:
@@ -38,15 +51,13 @@ def skimmed(groups: Iterable[Group], stream: VideoStream, ignore: Sequence[Box])
 
 def _compared(groups: Iterator[tuple[Group, Look | None]]) -> Iterator[tuple[Group, bool]]:
     clock = DrawnClock()
-    held: tuple[Group, Look | None] | None = None
-    for following, later in itertools.chain(groups, [(None, None)]):
-        if held:
-            group, look = held
-            if look is None or later is None:
-                yield group, True
-            else:
-                yield group, not clock.explains(look.changes(later, noises=_NOISES)[..., 0])
-        held = None if following is None else (following, later)
+    settled: Look | None = None  # how it looked after the last change, so that a slow one adds up
+    for (group, look), (_, later) in itertools.pairwise(itertools.chain(groups, [(Group(), None)])):
+        changed = look is None or later is None or not clock.explains(look.changes(later, noises=_NOISES)[..., 0])
+        if later and settled and not changed:
+            changed = not clock.covers(settled.changes(later, noises=_DRIFT_NOISES)[..., 0])
+        settled = later if changed else settled or look
+        yield group, changed
 
 
 class _Keyframes:

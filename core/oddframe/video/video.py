@@ -1,7 +1,7 @@
 """What every kind of source has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -27,6 +27,8 @@ class Video(ABC):
         """What the user should know of how it was read."""
         self.done = 0.0
         """The share read so far."""
+        self.on_skip: Callable[[], None] = lambda: None
+        """Called as `done` advances through a skipped stretch, which may give no item for hours of footage."""
         self.started_at: datetime | None = None
         """When the source says that it was recorded."""
         self._fps = fps
