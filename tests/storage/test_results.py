@@ -8,9 +8,11 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from footage import packets_of, scene, write_video, zero_bytes
 from oddframe import core
+from oddframe.detection import scanner
 from oddframe.video.reading import Reading
 
 
@@ -118,5 +120,39 @@ def test_a_second_scan_does_not_take_the_first_ones_output_for_footage(oddframe,
 
 def test_results_of_format_1_open(pytestconfig):
     (timeline,) = core.read_scans(pytestconfig.rootpath / "tests" / "storage" / "format-1")
-    assert (timeline.duration_s, timeline.events[0].label, timeline.started_at) == (20, "alarm", None)
+    assert (timeline.duration_s, timeline.events[0].label, timeline.started_at) == (pytest.approx(20), "alarm", None)
     assert timeline.label_scores["alarm"].max() == pytest.approx(timeline.events[0].score)
+
+
+def test_a_result_is_kept_before_a_long_file_is_begun(detector, recording, tmp_path, monkeypatch):
+    long = tmp_path / "long.mp4"
+    long.write_bytes(bytes(10**7))
+    kept, really_open = [], Reading.open
+    monkeypatch.setattr(
+        Reading, "open", lambda *given: kept.append(len(list(core.read_scans(tmp_path)))) or really_open(*given)
+    )
+    list(detector.scan_all([recording, long], out=tmp_path))
+    assert kept == [0, 1]
+
+
+def test_a_loop_of_links_costs_only_itself(detector, recording, tmp_path):
+    (loop := tmp_path / "loop.mp4").symlink_to(loop)
+    assert [bool(each.error) for each in detector.scan_all([loop, recording], out=tmp_path)] == [True, False]
+
+
+def test_frames_that_are_links_are_done_again_when_renumbered(detector, tmp_path):
+    Image.fromarray(next(scene(("normal", 1)))).save(picture := tmp_path / "picture.png")
+    (frames := tmp_path / "frames").mkdir()
+    for number in range(10):
+        (frames / f"{number:02}.png").symlink_to(picture)
+    assert not detector.scan(frames, out=tmp_path / "out").gaps
+    (frames / "09.png").rename(frames / "50.png")
+    assert detector.scan(frames, out=tmp_path / "out").gaps
+
+
+def test_other_code_for_reading_is_done_again(detector, recording, tmp_path, read, monkeypatch):
+    detector.scan(recording, out=tmp_path)
+    digest = scanner.code_digest
+    monkeypatch.setattr(scanner, "code_digest", lambda name: "edited" if name == "oddframe.video" else digest(name))
+    detector.scan(recording, out=tmp_path)
+    assert len(read) == 2

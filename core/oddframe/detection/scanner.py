@@ -46,7 +46,8 @@ class Scanner:
     def key(self, reading: Reading, thresholds: Mapping[str, float]) -> str:
         """Stands for everything that decides a timeline, apart from its video."""
         rules = self.recipe.model_dump(mode="json", include={"window", "events"})
-        code = code_digest(installed().package("extractor", self.extractor.part.name))
+        packages = "oddframe.video", "oddframe.detection", installed().package("extractor", self.extractor.part.name)
+        code = list(map(code_digest, packages))
         return cache_key(self.extractor.key, code, self.head.key(), rules, vars(reading), dict(thresholds))
 
     def files(self, source: Path) -> list[Path]:

@@ -15,8 +15,12 @@ class Stamp(NamedTuple):
 
 def stamp_of(paths: Iterable[Path]) -> Stamp:
     """Of files, and of the files directly in folders. Raises `OSError` if one is missing."""
-    files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
-    found = [(str(file.resolve()), file.stat()) for file in files]
+    files, frames = list[Path](), list[str]()
+    for path in paths:
+        inside = sorted(path.iterdir()) if path.is_dir() else None
+        files += [path] if inside is None else inside
+        frames += [file.name for file in inside or []]  # links' own names give frames their times
+    found = [(file.stat(), str(file.resolve())) for file in files]  # `stat` first: it calls a loop of links an OSError
     # A recorder rewrites files of a fixed size, and a copy can keep the time of writing, but nothing keeps `ctime`.
-    key = cache_key([(name, known.st_size, known.st_mtime_ns, known.st_ctime_ns) for name, known in found])
-    return Stamp(key, max((known.st_ctime_ns for _, known in found), default=0))
+    key = cache_key([(name, known.st_size, known.st_mtime_ns, known.st_ctime_ns) for known, name in found], frames)
+    return Stamp(key, max((known.st_ctime_ns for known, _ in found), default=0))
