@@ -118,3 +118,9 @@ def test_a_wrong_address_is_a_quick_error(oddframe, toy_model, recording):
         result = oddframe("scan", recording, "--model", toy_model, "--ray", f"127.0.0.1:{unused.getsockname()[1]}")
     assert (result.exit_code, "could not be used" in result.stderr) == (1, True)
     assert oddframe("scan", recording, "--model", toy_model, "--ray", "head-node").exit_code == 2
+
+
+def test_a_client_address_says_what_it_needs(detector, recording, monkeypatch):
+    monkeypatch.setitem(sys.modules, "grpc", None)
+    with pytest.raises(core.ConfigError, match=r"ray\[client\]"):
+        detector.scan_all(recording, ray="ray://127.0.0.1:10001")

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from oddframe import core
+from oddframe.runtime import graphs
 from oddframe.storage import room
 from oddframe.training import identities
 from oddframe.video.reading import Reading
 
 
 def entry(cache, number, *, age_s, suffix="steps"):
-    path = cache / "features" / f"{number:064x}.{suffix}"
+    path = cache / "features" / ("a" * 32) / f"{number:064x}.{suffix}"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(bytes(1000))
     os.utime(path, (time.time() - age_s,) * 2)
@@ -51,6 +52,8 @@ def test_a_run_may_outgrow_the_limit_and_the_next_one_trims(
     assert [len(each.read()) for each in found] == [7] * 20
     assert "above the cache's limit" in caplog.text
     del found
+    for file in empty_cache.glob("features/**/*.*"):  # what is written in the very instant of a lease counts as in use
+        os.utime(file, (time.time() - 10,) * 2)
     assert [each.steps for each in detector.extract(recording)] == [100]
     assert len(list(empty_cache.glob("features/**/*.steps"))) == 1
 
@@ -93,3 +96,25 @@ def test_two_runs_share_a_cache(empty_cache, toy_model, detector, my_clips):
 def test_random_weights_are_not_extracted_with(clips):
     with pytest.raises(core.ConfigError, match="only random weights"):
         core.load("toy", settings={"extractor.name": "untaught"}).extract(clips)
+
+
+def test_a_users_files_that_are_named_by_a_checksum_stay(empty_cache):
+    mine = [empty_cache / kind / f"{1:032x}.json" for kind in room.KINDS]
+    for file in mine:
+        file.parent.mkdir(parents=True)
+        file.write_text("{}")
+    room.trim(0)
+    assert all(file.exists() for file in mine)
+
+
+def test_a_new_graph_displaces_the_least_recently_used_and_no_features(empty_cache, monkeypatch, toy_model, recording):
+    features = entry(empty_cache, 1, age_s=900)
+    core.load(toy_model, device="cpu").scan(recording)
+    used = list(empty_cache.glob("graphs/*"))
+    (unused := empty_cache / "graphs" / f"{1:032x}.onnx").write_bytes(bytes(5000))
+    for file in [*used, unused]:
+        os.utime(file, (time.time() - (100 if file == unused else 200),) * 2)
+    core.load(toy_model, device="cpu").scan(recording)
+    monkeypatch.setenv("ODDFRAME_CACHE_GB", str(4 * (sum(file.stat().st_size for file in used) + 2000) / 1e9))
+    graphs.store_graph(f"{2:032x}", bytes(1000))
+    assert [file.exists() for file in (unused, features, *used)] == [False, True, True, True]

@@ -26,6 +26,8 @@ def check_address(address: str) -> None:
         raise ConfigError("--ray needs Ray: in oddframe's folder, pip install '.[ray]'")
     if address not in (LOCAL, "auto"):
         _host_and_port(address)
+    if address.startswith("ray://") and importlib.util.find_spec("grpc") is None:
+        raise ConfigError("a ray:// address needs Ray's client: pip install 'ray[client]'")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from oddframe.runtime.cache import cache_folder, replacing
 from oddframe.runtime.fingerprints import unchanged
 from oddframe.runtime.precision import Precision
+from oddframe.storage.room import limit_bytes, touch, trim
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads; it reports home by default
 import onnxruntime
@@ -19,6 +20,8 @@ import onnxruntime
 onnxruntime.disable_telemetry_events()  # in case the program had loaded it already
 
 log = logging.getLogger(__name__)
+
+_SHARE_OF_CACHE = 0.25
 
 
 class Graph:
@@ -47,10 +50,13 @@ class Graph:
             graph = cls(_path(key))
         except Exception:  # absent or damaged, and ONNX Runtime's errors share no base: either way, build it
             return None
+        touch(_path(key))
         return graph if unchanged(json.loads(graph.metadata["sources"])) else None
 
 
 def store_graph(key: str, model: bytes) -> None:
+    # Only other graphs make room: a scan may not know of the higher limit that features were extracted under.
+    trim(_SHARE_OF_CACHE * limit_bytes() - len(model), ["graphs"])
     try:
         with replacing(_path(key)) as file:
             file.write(model)

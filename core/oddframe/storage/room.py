@@ -7,7 +7,7 @@ import time
 import uuid
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,12 +17,20 @@ from filelock import FileLock
 from oddframe.errors import ConfigError
 from oddframe.runtime.cache import cache_folder
 
-KINDS = ("features", "pixels", "graphs", "runs", "digests")
 DEFAULT_LIMIT_GB = 20
 
 # The cache may have been pointed at a folder with the user's own files in it.
-_OURS = re.compile(r"([0-9a-f]{32,64})\.(steps|json|onnx|checkpoint|sha256)(\.[0-9a-f]{8}\.partial)?")
-_WRITING_S = 60  # a graph is written with no lease, and in less than this
+_KEY = "[0-9a-f]{32,64}"
+_STEPS = rf"({_KEY}/(?:[0-9a-f]{{16}}/)?{_KEY})\.(?:steps|json)"
+_OURS = {
+    "features": _STEPS,
+    "pixels": _STEPS,
+    "graphs": rf"({_KEY})\.onnx",
+    "runs": rf"({_KEY})\.checkpoint",
+    "digests": rf"({_KEY})\.sha256",
+}
+KINDS = tuple(_OURS)
+_WRITING_S = 60  # a file may be written with no lease, and in less than this
 _SLACK = 0.05  # of the limit: how much a run writes between two trims
 
 
@@ -44,25 +52,27 @@ def limit_bytes() -> float:
     raise ConfigError(f'ODDFRAME_CACHE_GB is "{text}"; it must be a number of gigabytes, such as 50 or 0.5')
 
 
-def entries() -> list[Entry]:
+def entries(kinds: Sequence[str] = KINDS) -> list[Entry]:
     """The least recently used first."""
     found: dict[tuple[str, ...], Entry] = defaultdict(Entry)
-    for kind in KINDS:
-        for folder, _, names in os.walk(cache_folder(kind)):
-            for name in filter(None, map(_OURS.fullmatch, names)):
-                with suppress(FileNotFoundError):
-                    known = (file := Path(folder, name[0])).stat()
-                    entry = found[folder, name[1], name[3]]
+    for kind in kinds:
+        root, ours = cache_folder(kind), re.compile(_OURS[kind] + r"(\.[0-9a-f]{8}\.partial)?")
+        for folder, _, names in os.walk(root):
+            within = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
+            for name in filter(None, (ours.fullmatch(within + each) for each in names)):
+                with suppress(OSError):
+                    known = (file := root / name[0]).stat()
+                    entry = found[kind, name[1], name[2]]
                     entry.kind, entry.size = kind, entry.size + known.st_size
                     entry.files.append(file)
                     entry.used_s = max(entry.used_s, known.st_mtime)
     return sorted(found.values(), key=lambda entry: entry.used_s)
 
 
-def trim(most_bytes: float) -> int:
+def trim(most_bytes: float, kinds: Sequence[str] = KINDS) -> int:
     """Remove what killed runs left, and the least recently used down to this size. Gives the size that is left."""
     with _locked():
-        in_use_since_s, everything = _oldest_lease_s(), entries()
+        in_use_since_s, everything = _oldest_lease_s(), entries(kinds)
         size = sum(entry.size for entry in everything)
         for entry in everything:
             partial = entry.files[0].suffix == ".partial"
