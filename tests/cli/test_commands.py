@@ -62,6 +62,15 @@ def test_models_shows_what_was_measured(oddframe):
         (["scan", "a.mp4", "--model", "bilt-convnext-large"], "oddframe train bilt-convnext-large"),
         (["scan", "a.mp4", "--model", "bilt-mobilnet"], 'Did you mean "bilt-mobilenet"'),
         (["scan", ""], "is empty"),
+        (["scan", "a.mp4", "--model", ""], "is empty"),
+        (["train", "toy", "", "--out", "model"], "is empty"),
+        (
+            ["scan", "rtsp://me:secret@127.0.0.1/a"],
+            "rtsp://***@127.0.0.1/a is an address, not a file or a folder; `watch`",
+        ),
+        (["extract", "toy", "rtsp://me:secret@127.0.0.1/a"], "rtsp://***@127.0.0.1/a is an address"),
+        (["train", "toy", "http://me:secret@127.0.0.1/a", "--out", "model"], "http://***@127.0.0.1/a is an address"),
+        (["scan", "a.mp4", "--model", "https://127.0.0.1/you/model"], "write hf://USER/REPO"),
         (["scan", "a.mp4", "--fps", "0"], "fps is 0"),
         (["train", "toy", "data", "--out", "model", "--set", "head.dropout"], "KEY=VALUE"),
     ],
@@ -70,6 +79,10 @@ def test_wrong_usage_exits_2(oddframe, arguments, message):
     result = oddframe(*arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_the_list_of_commands_cuts_nothing_short(oddframe):
+    assert "as it starts and as it ends." in " ".join(oddframe("--help").stdout.split())
 
 
 def test_train_then_evaluate(oddframe, clips, tmp_path):

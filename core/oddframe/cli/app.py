@@ -61,4 +61,4 @@ for command in (
     cache,
     doctor,
 ):
-    app.command()(reporting_errors(command))
+    app.command(short_help=command.__doc__)(reporting_errors(command))  # or the list would cut it short

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from oddframe.discovery.catalog import installed
 from oddframe.errors import BundleError, ConfigError
+from oddframe.paths import check_path
 from oddframe_registry.hub import SCHEME, Address
 from oddframe_registry.manifest import MANIFEST
 
@@ -16,6 +17,7 @@ def locate(model: str | Path) -> Path | Address:
     path = Path(model)
     if isinstance(model, str) and model.startswith(SCHEME):
         return address_of(model)
+    check_path(model, what="the model's name", for_addresses=f"for a model on the Hub, write {SCHEME}USER/REPO")
     if isinstance(model, str) and model in installed().names("model"):
         if (path / MANIFEST).exists():
             log.warning('using the installed model "%s"; for the folder of that name, write ./%s', model, model)

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Unpack
 from oddframe.detection.scanner import Scanner
 from oddframe.detection.scanning import ScanOptions, scan_files
 from oddframe.detection.timeline import Timeline
-from oddframe.errors import ConfigError, VideoError
+from oddframe.errors import VideoError
 from oddframe.interfaces.dataset import NORMAL, Record
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.model.publishing import publish
 from oddframe.model.state import Model
+from oddframe.paths import check_path
 from oddframe.progress import Progress, silent
 from oddframe.recipe import Recipe
 from oddframe.training.team import own_device
@@ -228,8 +229,8 @@ class Detector:
 
     def _source_names(self, paths: Paths) -> list[str]:
         paths = [paths] if isinstance(paths, str | Path) else list(paths)
-        if "" in paths:  # an unset variable in a script; as a path it would mean the current folder
-            raise ConfigError("one of the paths is empty")
+        for path in paths:
+            check_path(path, what="one of the paths", for_addresses="`watch` follows cameras")
         return [
             os.fspath(path) if source == Path(path) else str(source)  # a file keeps the spelling it was given in
             for path in paths

@@ -11,6 +11,7 @@ from oddframe.discovery.catalog import installed
 from oddframe.errors import DataError, OnlyNormalError
 from oddframe.interfaces.dataset import NORMAL, Dataset, Record
 from oddframe.interfaces.labels import Labels
+from oddframe.paths import check_path
 from oddframe.suggestions import did_you_mean
 from oddframe.video.listing import FEATURES_SUFFIX, VIDEO_SUFFIXES
 
@@ -68,6 +69,7 @@ def _plain(name: str) -> str:
 
 
 def _layout(data: str | Path) -> tuple[str, dict[str, str], Path]:
+    check_path(data, what="the path of the data", for_addresses="download or record the footage first")
     if (path := Path(data)).exists():
         alone = path.suffix.lower() in (*VIDEO_SUFFIXES, FEATURES_SUFFIX)
         return "folder" if path.is_dir() else _ONE_SOURCE if alone else "csv", {}, path
