@@ -11,6 +11,7 @@ from typing import Any
 
 import typer
 
+from oddframe.cli.signals import Stopped, ending_on_signals
 from oddframe.cli.text import clock, printable
 from oddframe.errors import ConfigError, OddframeError
 from oddframe.progress import Progress
@@ -31,7 +32,10 @@ _handler = _Handler()
 
 
 def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
-    """Show logs, and turn oddframe's errors into one line and an exit status: 2 for wrong usage, otherwise 1."""
+    """Show logs, and turn oddframe's errors into one line and an exit status: 2 for wrong usage, otherwise 1.
+
+    SIGTERM stops it as Ctrl-C does.
+    """
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -41,10 +45,17 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # names may be in any script, whatever the locale
         try:
-            command(**arguments)
+            with ending_on_signals():
+                command(**arguments)
+        except Stopped as stop:
+            say("stopped before the end")
+            raise typer.Exit(stop.status) from None
         except BrokenPipeError:
             raise
-        except (OddframeError, OSError) as error:
+        except OSError as error:
+            say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error.strerror or error}")
+            raise typer.Exit(1) from error
+        except OddframeError as error:
             say(f"error: {error}")
             raise typer.Exit(2 if isinstance(error, ConfigError) else 1) from error
 

@@ -24,19 +24,34 @@ class Standing:
     best_weights: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkpoint:
     """`parts` each have a `state_dict`."""
 
     path: Path
     parts: dict[str, Any]
     team: Team
+    _warned: bool = False
 
     def save(self, standing: Standing) -> None:
-        if self.team.rank == 0:
-            state = {name: part.state_dict() for name, part in self.parts.items()}
+        """Training goes on if it cannot be saved."""
+        if self.team.rank != 0:
+            return
+        state = {name: part.state_dict() for name, part in self.parts.items()}
+        try:
             with replacing(self.path) as file:
                 torch.save(state | {"standing": vars(standing)}, file)
+        except (OSError, RuntimeError) as error:  # torch raises the second as it tidies up after the first
+            cause = error if isinstance(error, OSError) else error.__context__
+            if not isinstance(cause, OSError):
+                raise
+            if not self._warned:
+                log.warning(
+                    "training goes on, but may not be resumed: no checkpoint can be written to %s: %s",
+                    self.path.parent,
+                    cause.strerror,
+                )
+            self._warned = True
 
     def resume(self) -> Standing:
         """From the furthest that any process finds: after a restart, another machine may be the lead."""

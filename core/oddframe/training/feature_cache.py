@@ -1,5 +1,6 @@
 """Each source's steps on disk, found again by its content: a frozen extractor's features, or a trained one's pixels."""
 
+import errno
 import hashlib
 import json
 import math
@@ -159,9 +160,11 @@ def caching() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        unwritable = isinstance(error, PermissionError) or error.errno == errno.EROFS
+        room = "" if unwritable else ", and `oddframe cache --clear` frees this one. What was finished is kept"
         raise OddframeError(
-            f"steps could not be cached in {cache_folder('')}: {error.strerror or error}. What was finished is kept. "
-            "ODDFRAME_CACHE sets another folder, and `oddframe cache --clear` frees this one"
+            f"steps could not be cached in {cache_folder('')}: {error.strerror or error}. "
+            f"ODDFRAME_CACHE sets another folder{room}"
         ) from error
 
 

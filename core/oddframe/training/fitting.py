@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
@@ -56,7 +57,11 @@ class Fitted:
     head_weights: Weights
     report: TrainingReport
     checkpoint: Path
-    """To delete once the result is safe."""
+
+    def drop_checkpoint(self) -> None:
+        """For when the result is safe."""
+        with suppress(OSError):  # there is none, or the cache is read-only
+            self.checkpoint.unlink()
 
 
 def fit_plan(prepared: Prepared, plan: Plan, team: Team, progress: Progress) -> Fitted:

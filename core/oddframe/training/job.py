@@ -43,5 +43,5 @@ def fit(
         fitted = fit_plan(prepared, prepared.plan(seed), team, progress)
         trained = model.with_head(fitted.manifest, fitted.head_weights, fitted.extractor)
         team.by_lead(save)
-    fitted.checkpoint.unlink(missing_ok=True)
+    fitted.drop_checkpoint()
     return trained, fitted.report

@@ -4,8 +4,8 @@ import codecs
 import itertools
 import logging
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
@@ -62,12 +62,13 @@ class Table(core.Sink):
     def write(self, source: core.Source, rows: str, *, more_columns: Sequence[str] = (), result: bool = True) -> None:
         """Rows that are no `result` only say what failed. A table with no others does not stand in a rerun's way."""
         state = _WATCHING if source.path is None else _SCANNING if result else self._state or _ONLY_ERRORS
-        self._file = self._file or self._opened(_encoded(line([*self.COLUMNS, *map(cell, more_columns)])), state)
-        if state != self._state:
-            self._note.write_text(state)
-            self._state = state
-        self._file.write(_encoded(rows))
-        self._file.flush()
+        with self._writing():
+            self._file = self._file or self._opened(_encoded(line([*self.COLUMNS, *map(cell, more_columns)])), state)
+            if state != self._state:
+                self._note.write_text(state)
+                self._state = state
+            self._file.write(_encoded(rows))
+            self._file.flush()
 
     def would_replace(self) -> bool:
         return self._file is None and self._earlier() not in (None, _ONLY_ERRORS)
@@ -81,7 +82,8 @@ class Table(core.Sink):
             return
         try:
             if self._file:
-                self._file.close()
+                with self._writing():
+                    self._file.close()
                 if self._state == _SCANNING and not self._interrupted:
                     self._note.unlink(missing_ok=True)
             elif self._path.exists():
@@ -90,6 +92,13 @@ class Table(core.Sink):
             self._lock.release()
             with suppress(OSError):
                 Path(self._lock.lock_file).unlink()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise core.OddframeError(f"{self.config.to} could not be written: {error.strerror}") from error
 
     def _earlier(self) -> str | None:
         """None if there is nothing to lose, and otherwise why the table there is unfinished, if it is."""

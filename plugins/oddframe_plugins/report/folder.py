@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import filelock
+
 from oddframe import core
 
 SIGNATURE = '<meta name="generator" content="oddframe report">'
@@ -13,6 +15,7 @@ SIGNATURE = '<meta name="generator" content="oddframe report">'
 # Hidden, so that a later scan of the folder round the report does not take the previews for footage.
 _PREVIEWS = re.compile(r"\.previews-[0-9a-f]{8}")
 _PREVIEW = re.compile(r"[0-9]+\.(mp4|jpg)(\.[0-9a-f]+\.partial)?")
+_LOCK = ".report.lock"
 
 
 class Folder:
@@ -25,25 +28,43 @@ class Folder:
             raise core.ConfigError(f"{path} is a file; a report needs a folder")
         if self.page.exists() and not _is_a_report(self.page):
             raise core.ConfigError(f"{self.page} is not a report, and is never replaced; choose another folder")
-        if self._existed and not overwrite and any(path.iterdir()):
+        # Previews with no page are what a killed scan left.
+        others = (entry for entry in path.iterdir() if entry.name != _LOCK and not _PREVIEWS.fullmatch(entry.name))
+        if self._existed and not overwrite and any(others):
             raise core.ConfigError(f"{path} is not empty; choose another folder for the report, or give --overwrite")
         try:
-            self.previews.mkdir(parents=True)
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = filelock.FileLock(path / _LOCK, timeout=0, thread_local=False)
+            self._lock.acquire()
+            self.previews.mkdir()
+        except filelock.Timeout:
+            raise core.ConfigError(f"another scan is writing its report to {path}; choose another folder") from None
         except OSError as error:
             raise core.ConfigError(f"the report cannot be written to {path}: {error.strerror}") from error
 
     def publish(self, page: Iterable[str]) -> None:
-        with core.replacing(self.page) as file:
-            file.writelines(map(str.encode, page))
+        try:
+            with core.replacing(self.page) as file:
+                file.writelines(map(str.encode, page))
+        except BaseException:
+            self.abandon()
+            raise
         for entry in self.page.parent.iterdir():
             if entry != self.previews and _PREVIEWS.fullmatch(entry.name) and not entry.is_symlink():
                 _remove(entry)
+        self._unlock()
 
     def abandon(self) -> None:
         _remove(self.previews)
+        self._unlock()
         if not self._existed:
             with suppress(OSError):  # another sink has written there
                 self.page.parent.rmdir()
+
+    def _unlock(self) -> None:
+        self._lock.release()
+        with suppress(OSError):
+            Path(self._lock.lock_file).unlink()
 
 
 def _is_a_report(page: Path) -> bool:

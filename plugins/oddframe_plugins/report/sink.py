@@ -3,6 +3,8 @@
 import heapq
 import itertools
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,8 +89,17 @@ class Report(core.Sink):
                 if self._finished:  # whoever stopped the scan wants no more work
                     self._preview_misses()
             finally:
-                self._folder.publish(rendered(self._videos, finished=self._finished))
+                with self._writing():
+                    self._folder.publish(rendered(self._videos, finished=self._finished))
                 log.info("the report is at %s", self.config.to / page.name)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            problem = f"the report could not be written to {self.config.to}: {error.strerror}"
+            raise core.OddframeError(problem) from error
 
     def _preview_misses(self) -> None:
         minutes = int(sum(video["duration"] for video in self._videos) / 60)
@@ -106,7 +117,8 @@ class Report(core.Sink):
     def _preview(self, recording: core.Recording, shot: Shot, video: dict[str, Any]) -> None:
         stem = self._folder.previews / str(next(self._numbers))
         try:
-            shot = write_preview(recording, shot, stem, self.config.size)
+            with self._writing():
+                shot = write_preview(recording, shot, stem, self.config.size)
         except core.VideoError as error:
             log.warning("%s: the report has no preview at %.1f s: %s", video["name"], shot.peak_s, error)
         else:
