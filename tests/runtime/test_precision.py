@@ -8,7 +8,7 @@ from torch import nn
 from toy_plugin.parts import Colour
 
 from oddframe import core
-from oddframe.model import extractor as network
+from oddframe.model import extractor as frozen
 from oddframe.runtime import int8, precision
 from oddframe.runtime.eager import Eager, HalfEager
 from oddframe.runtime.encoding import random_steps
@@ -148,8 +148,8 @@ def test_precisions_share_no_graph_or_feature_but_do_share_a_model(wide, clips, 
 def half_device(request, monkeypatch):
     """The CPU stands in for a GPU, with its own float16."""
     if request.param == "cpu":
-        monkeypatch.setattr(network, "offer_for", lambda _: Offer("float16"))
-        monkeypatch.setattr(network.FrozenExtractor, "_compile", lambda _: None)
+        monkeypatch.setattr(frozen, "offer_for", lambda _: Offer("float16"))
+        monkeypatch.setattr(frozen.FrozenExtractor, "_compile", lambda _: None)
     elif not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
     return request.param
