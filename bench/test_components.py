@@ -52,7 +52,7 @@ def as_scanned(encoder, steps):
 
 def race_extractors(race, title, ours, peer, against, count, rounds):
     got, expected = (np.reshape(run(), (count, -1)) for run in (ours, peer))
-    assert torch.cosine_similarity(torch.tensor(got), torch.tensor(expected)).min() > 0.95
+    assert np.linalg.norm(got - expected) <= 0.1 * np.linalg.norm(expected)  # int8 moves features by a few percent
     race("Extractors", title, ours, {against: peer}, rounds=rounds, steps=count)
 
 

@@ -71,8 +71,6 @@ def _skipped_s(timeline: "Timeline") -> float:
 
 
 def _remarks(event: "Event", timeline: "Timeline") -> str:
-    from oddframe.detection.timeline import wall_time
-
-    when = wall_time(timeline.started_at, event.start_s)
+    when = timeline.time_at(event.start_s)
     where = event.box and " ({0:.0%} to {2:.0%} across, {1:.0%} to {3:.0%} down)".format(*event.box)
     return (f" at {when:%Y-%m-%d %H:%M:%S}" if when else "") + (where or "")

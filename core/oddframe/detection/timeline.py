@@ -1,5 +1,6 @@
 """The result of scanning one source."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -48,6 +49,9 @@ class Timeline:
         last = [gap.end_s for gap in [*self.gaps[-1:], *self.skipped[-1:]]]
         return None if self.error else max([float(self.times_s[-1, 1]), *last])
 
+    def time_at(self, seconds: float) -> datetime | None:
+        return wall_time(self.started_at, seconds)
+
     def runs(self) -> list[Scores]:
         """Its steps, divided at each gap."""
         if self.error:
@@ -62,9 +66,9 @@ class Timeline:
             "model": self.model,
             **_rounded({"duration_s": self.duration_s, "score": self.score}),
             "error": self.error,
-            "events": [described(event, self.started_at) for event in self.events],
-            "gaps": [described(gap, self.started_at) for gap in self.gaps],
-            "skipped": [described(gap, self.started_at) for gap in self.skipped],
+            "events": [described(event, self.time_at) for event in self.events],
+            "gaps": [described(gap, self.time_at) for gap in self.gaps],
+            "skipped": [described(gap, self.time_at) for gap in self.skipped],
             "notes": self.notes,
             **({"ignored": list(map(list, self.ignored))} if self.ignored else {}),
             **({"start_time": _written(self.started_at)} if self.started_at else {}),
@@ -80,13 +84,13 @@ def wall_time(started_at: datetime | None, seconds: float) -> datetime | None:
     return started_at and started_at + timedelta(seconds=round(seconds, 3))
 
 
-def described(found: Event | Gap, started_at: datetime | None) -> dict[str, Any]:
+def described(found: Event | Gap, time_at: Callable[[float], datetime | None]) -> dict[str, Any]:
     """As JSON values."""
     fields = _rounded(vars(found))
     if box := fields.pop("box", None):
         fields["box"] = [round(edge, 3) for edge in box]
     for key, seconds in [("start_time", found.start_s), ("end_time", found.end_s)]:
-        if time := wall_time(started_at, seconds):
+        if time := time_at(seconds):
             fields[key] = _written(time)
     return fields
 

@@ -49,7 +49,7 @@ class Notice:
     def to_dict(self, source: Source) -> dict[str, Any]:
         """The line that `oddframe watch` prints."""
         kind = "event" if isinstance(self.about, Event) else "skipped" if isinstance(self.about, Skipped) else "gap"
-        fields = described(self.about, source.started_at)
+        fields = described(self.about, source.time_at)
         if not self.over:
             fields = {key: value for key, value in fields.items() if not key.startswith("end_")}
         heading = {"type": f"{kind}_{'end' if self.over else 'start'}", "source": source.name, "model": source.model}

@@ -121,10 +121,6 @@ class Relay:
             worker.submit(partial(sink.end, source, None), float("inf"))
 
     def _shown_round(self, notice: Notice, made_s: float) -> Notice:
-        edges = {"start_time": notice.about.start_s, **({"end_time": notice.about.end_s} if notice.over else {})}
-        for key, seconds in edges.items():
-            if wall := self._source.time_at(seconds):  # right where `started_at` plus the seconds has drifted
-                notice.extras[key] = wall.isoformat(timespec="milliseconds")
         patience_s = END_PATIENCE_S if notice.over and isinstance(notice.about, Event) else PATIENCE_S
         for sink, worker in self._sinks:
             own = replace(notice, extras=dict(notice.extras))  # a late sink must not change what others are reading

@@ -1,6 +1,5 @@
 """From frames at any rate to steps at the extractor's."""
 
-import operator
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from oddframe.interfaces.features import Sampling
 from oddframe.video.frames import Frame
 from oddframe.video.regions import Box, blanked
-from oddframe.video.stillness import Look
+from oddframe.video.reuse import Reuser
 
 _TOLERANCE_S = 6e-4  # Matroska and FLV round timestamps to a millisecond
 
@@ -35,9 +34,7 @@ class StepSampler:
     """
 
     def __init__(self, sampling: Sampling, *, ignore: Sequence[Box] = (), reuse: bool = True) -> None:
-        self._sampling, self._ignore, self._reuse = sampling, ignore, reuse
-        self._before: list[NDArray[np.uint8]] = []
-        self._look: Look | None = None
+        self._sampling, self._ignore, self._reuser = sampling, ignore, Reuser(alike=reuse)
         self._scaler = VideoReformatter()
         self._open: deque[Step] = deque()
         self._frame: Frame | None = None
@@ -62,7 +59,7 @@ class StepSampler:
                 step.pictures.append(self._picture(frame))
         # The newest step waits for the next one, since the footage may end before it does.
         while len(self._open) > 1 and len(self._open[0].pictures) == sampling.frames:
-            yield self._compared(self._open.popleft())
+            yield from self._reuser.push(self._open.popleft())
 
     def flush(self, *, in_phase: bool = False) -> Iterator[Step]:
         """The steps that were waiting for frames, completed with the last one.
@@ -76,18 +73,8 @@ class StepSampler:
             step.pictures += [self._picture(frame) for _ in range(self._sampling.frames - len(step.pictures))]
             if not self._open:
                 step.end_s = frame.end_s
-            yield self._compared(step)
-        self._before, self._look = [], None
-
-    def _compared(self, step: Step) -> Step:
-        step.repeats = bool(self._before) and all(map(operator.is_, step.pictures, self._before))
-        self._before = step.pictures
-        if self._reuse and not step.repeats:
-            look = Look(np.array(step.pictures))
-            # With the last that was computed, not the one before, so that a slow change adds up.
-            step.repeats = self._look is not None and not self._look.changes(look).any()
-            self._look = self._look if step.repeats else look
-        return step
+            yield from self._reuser.push(step)
+        yield from self._reuser.flush()
 
     def _start_s(self, count: int) -> float:
         return self._origin_s + count * self._sampling.stride_s
