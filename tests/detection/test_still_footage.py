@@ -2,14 +2,17 @@
 
 import itertools
 import weakref
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 
 import recordings
-from footage import packets_of, read_all, scene, textured, write_video, zero_bytes
+from footage import packets_of, plain, read_all, scene, textured, write_video, zero_bytes
 from oddframe import core
 from oddframe.runtime.encoding import Batch, Encoder, Lane
+from oddframe.video import skimming
 from oddframe.video.files import VideoFile
 from oddframe.video.steps import Step
 from street import texture
@@ -174,3 +177,25 @@ def test_steps_that_wait_to_repeat_another_hold_no_pictures():
     batch.add(Lane(), Step(0, 1, [picture], repeats=True))
     del picture
     assert (len(batch), held()) == (1, None)
+
+
+@pytest.mark.parametrize("suffix", ["flv", "mkv"])
+def test_a_quick_scan_does_not_skip_a_change_of_size(tmp_path, monkeypatch, suffix):
+    """Only one keyframe carries the new parameters, and it looks like the one before."""
+    monkeypatch.setattr(skimming, "cores", lambda: 1)
+    grey, options = (90, 90, 90), {"g": 10, "bf": 0, "sc_threshold": 0}
+    small = write_video(tmp_path / "small.mp4", [plain(grey)] * 80, **options)
+    large = write_video(tmp_path / "large.mp4", [plain(grey, width=192, height=128)] * 120, **options)
+    with av.open(small) as first, av.open(large) as second, av.open(path := tmp_path / f"both.{suffix}", "w") as both:
+        stream = both.add_stream_from_template(first.streams.video[0])
+        packets = [packet for part in (first, second) for packet in part.demux(video=0) if packet.size]
+        extradata = second.streams.video[0].codec_context.extradata
+        sps, pps = extradata[6 : (end := 8 + extradata[7])], extradata[end + 1 : end + 3 + extradata[end + 2]]
+        for index, original in enumerate(packets):
+            packet = av.Packet((b"\0\0" + sps + b"\0\0" + pps) * (index == 80) + bytes(original))
+            packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1, 10), original.is_keyframe
+            packet.pts = packet.dts = index
+            both.mux(packet)
+    items = list(VideoFile(path, None, quick=True))
+    assert {type(item) for item in items} == {core.Frame, core.Skipped}
+    assert items[-1].size == (192, 128)

@@ -150,3 +150,13 @@ def test_random_damage_gives_an_unbroken_timeline_or_a_clear_error(video):
         except core.VideoError:
             continue
     assert readable >= 4
+
+
+def test_whole_groups_that_fail_after_a_start_between_keyframes_are_a_gap(tmp_path):
+    video = write_video(tmp_path / "late.ts", textured(80), g=10, bf=0, sc_threshold=0)
+    position, size, _ = packets_of(video)[10]
+    zero_bytes(video, position + size // 4, position + size // 2)
+    data = video.read_bytes()
+    video.write_bytes(data[: 3 * 188] + data[packets_of(video)[5][0] :])
+    frames, gaps = read_all(video)
+    assert (gaps, frames[-1].end_s) == ([core.Gap(0, pytest.approx(1), "damaged data")], pytest.approx(7))

@@ -25,6 +25,7 @@ class Extent:
         self._size = max(1, container.size or 0)
         self._frames = video.frames if video.frames < _UNKNOWN_FRAMES else 0
         self.first_s: float | None = None
+        self.first_keyframe_s: float | None = None
         self.last_end_s: float | None = None
         self.starts_with_keyframe = False
         self._packets = self._video_packets = self._furthest_byte = 0
@@ -46,6 +47,8 @@ class Extent:
         tick_s = packet.time_base.numerator / packet.time_base.denominator
         if is_video:
             self.first_s = stamp * tick_s if self.first_s is None else self.first_s
+            if packet.is_keyframe and self.first_keyframe_s is None:
+                self.first_keyframe_s = stamp * tick_s
             self.last_end_s = (stamp + (packet.duration or 0)) * tick_s
         else:
             self._others_end_s = max(self._others_end_s, stamp * tick_s)  # one caption may last the whole recording

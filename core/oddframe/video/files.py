@@ -133,6 +133,9 @@ class VideoFile(Video):
                 if not packets.extent.starts_with_keyframe and late_s > 0:
                     # No player shows these frames either, so the clock starts after them.
                     self.notes.append("the recording starts between keyframes; times count from the first keyframe")
+                    key_s = None if raw else packets.extent.first_keyframe_s
+                    if image and image.key_frame and key_s is not None and (shot.stamp_s or 0) - key_s > 4 * nominal_s:
+                        bounds.first_s = key_s  # this is a later one, so those before it were damaged
                 elif lost or late_s > max(1.0, 4 * nominal_s):
                     bounds.first_s = first_s
             interrupted |= bool(count and lost)

@@ -65,6 +65,7 @@ class _Keyframes:
 
     def __init__(self, stream: VideoStream, ignore: Sequence[Box]) -> None:
         self._like, self._ignore, self._own = stream.codec_context, ignore, threading.local()
+        self._first_size = self._like.width, self._like.height
 
     def of(self, groups: Iterable[Group]) -> Iterator[tuple[Group, Look | None]]:
         waiting: deque[tuple[Group, Future[Look | None]]] = deque()
@@ -86,6 +87,10 @@ class _Keyframes:
             self._own.codec.flush_buffers()
             if not images or images[0].is_corrupt:
                 return None
+            size = images[0].width, images[0].height
+            before, self._own.size = getattr(self._own, "size", self._first_size), size
+            if size != before or group.first.has_sidedata("new_extradata"):
+                return None  # the stream's own decoder must see new parameters, which may never be sent again
             picture = Frame(0, 0, images[0]).to_array(_SIZE, grey=True, scaler=self._own.scaler)
         except av.FFmpegError:
             vars(self._own).clear()
