@@ -15,7 +15,10 @@ from oddframe.progress import silent
 from oddframe.training.team import is_lead
 
 if TYPE_CHECKING:
+    from oddframe.evaluation.metrics import Evaluation
     from oddframe.training.fitting import TrainingReport
+
+_FEW_VIDEOS = 5
 
 
 def train(
@@ -56,5 +59,16 @@ def train(
         print(f"\nValidation{chose}:\n{describe(report.validation)}")
     if report.test:
         print(f"\nTest:\n{describe(report.test)}")
+    if report.validation and report.validation.labels.has_normal and report.epochs:
+        _warn_of_few(report.validation)
     say(f"saved to {out}")
     exit_if_any_failed(report.failed)
+
+
+def _warn_of_few(validation: "Evaluation") -> None:
+    count, label = min(zip(map(sum, validation.confusion_matrix), validation.labels.classes, strict=True))
+    if count < _FEW_VIDEOS:
+        say(
+            f'warning: validation has only {counted(count, "video")} of "{label}", so its figures and the threshold '
+            "are rough. Label more, or set the threshold from normal footage with `oddframe calibrate`"
+        )
