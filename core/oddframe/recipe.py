@@ -1,6 +1,5 @@
 """A recipe: the typed description of one model."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,6 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from oddframe.errors import ConfigError
 from oddframe.interfaces.config import Config
+from oddframe.toml_files import read_toml
 
 
 class Part(Config):
@@ -94,10 +94,9 @@ class Recipe(Config):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        document = read_toml(path, what="A model is a name, a bundle's folder or a recipe, and a recipe")
         try:
-            return cls.parse(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-            raise ConfigError(f"{path} could not be read as a recipe, which is TOML in UTF-8: {error}") from error
+            return cls.parse(document)
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from error
 

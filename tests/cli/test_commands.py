@@ -71,6 +71,9 @@ def test_models_shows_what_was_measured(oddframe):
         (["extract", "toy", "rtsp://me:secret@127.0.0.1/a"], "rtsp://***@127.0.0.1/a is an address"),
         (["train", "toy", "http://me:secret@127.0.0.1/a", "--out", "model"], "http://***@127.0.0.1/a is an address"),
         (["scan", "a.mp4", "--model", "https://127.0.0.1/you/model"], "write hf://USER/REPO"),
+        (["scan", "a.mp4", "--csv", "-"], "use --json"),
+        (["train", "toy", "data", "--out", "model", "--set", "training.epochs=true"], "takes a number"),
+        (["scan", "a.mp4", "--clips", "clips", "--set", "clips.before_s=true"], "takes a number"),
         (["scan", "a.mp4", "--fps", "0"], "fps is 0"),
         (["train", "toy", "data", "--out", "model", "--set", "head.dropout"], "KEY=VALUE"),
     ],
@@ -97,6 +100,19 @@ def test_train_then_evaluate(oddframe, clips, tmp_path):
     assert [printed["figures"][f"video_{name}"] for name in names] == pytest.approx([1] * 6)
     assert (printed["confusion_matrix"], printed["seen_in_training"]) == ([[10, 0], [0, 10]], 16)
     assert re.search(r"video average precision +1\.000", oddframe("evaluate", out, clips).stdout)
+
+
+@pytest.mark.parametrize(("share", "warned"), [(0.2, True), (0.5, False)])
+def test_train_says_when_few_videos_chose_the_threshold(oddframe, clips, tmp_path, share, warned):
+    result = oddframe("train", "toy", clips, "--out", tmp_path / "model", "--set", f"training.validation={share}")
+    assert (result.exit_code, "validation has only" in result.stderr) == (0, warned)
+
+
+def test_a_huge_file_given_as_the_model_is_not_read_whole(oddframe, tmp_path):
+    with (tmp_path / "week.mp4").open("wb") as file:
+        file.truncate(2**40)
+    result = oddframe("extract", tmp_path / "week.mp4", "more.mp4")
+    assert (result.exit_code, "A model is a name" in result.stderr) == (2, True)
 
 
 def test_two_experiments_and_their_difference(oddframe, clips, tmp_path):

@@ -51,6 +51,8 @@ def opened_sinks(
         for name, options in wanted:
             if options.get("to") == "":  # an unset variable in a script
                 raise ConfigError(f"the destination of the sink {name} is empty")
+            if options.get("to") == "-":
+                raise ConfigError(f"the sink {name} cannot write to stdout; give it a name, or use --json")
             if overwrite and "overwrite" in installed().component("sink", name).Config.model_fields:
                 options["overwrite"] = True
             sinks.append(stack.enter_context(open_sink(name, **options)))

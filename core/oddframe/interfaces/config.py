@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from oddframe.errors import ConfigError
 from oddframe.suggestions import did_you_mean
@@ -13,6 +13,14 @@ class Config(BaseModel):
     """A component's options. Unknown keys are rejected, so a misspelt one is never silently ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_not_a_number(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        value = validate(given)
+        if isinstance(given, bool) and isinstance(value, int | float) and not isinstance(value, bool):
+            raise ValueError("this takes a number, not true or false")
+        return value
 
     @classmethod
     def parse(cls, options: Mapping[str, Any], *, where: str = "") -> Self:

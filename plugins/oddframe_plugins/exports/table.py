@@ -104,7 +104,9 @@ class Table(core.Sink):
         """None if there is nothing to lose, and otherwise why the table there is unfinished, if it is."""
         to, path = self.config.to, self._path
         if to.exists() and not path.is_file():
-            raise core.ConfigError(f"{to} is not a file; give a name such as {to / 'results.csv'}")
+            raise core.ConfigError(
+                f"{to} is not a file; give a name such as {to / 'results.csv' if to.is_dir() else 'results.csv'}"
+            )
         if not path.exists() or not path.stat().st_size:
             return None
         if not self._begins_with(",".join(self.COLUMNS).encode()):
