@@ -2,11 +2,9 @@
 
 import json
 import os
-import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -50,7 +48,7 @@ def watch(
         raise ConfigError("give a camera's address, or --cameras and a file that lists some")
     detector, regions = open_model(model, device=device), options.parse_regions(ignore)
     destinations = {"clips": clips, "csv": csv, "scores": scores, "webhook": webhook, "mqtt": mqtt}
-    with _ending_on_signals(), sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened:
+    with sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened:
         with detector.watch(wanted, threshold=threshold, ignore=regions, sinks=opened) as watching:
             printer = _Printer(watching)
             with suppress(KeyboardInterrupt):
@@ -84,21 +82,3 @@ class _Printer:
             self.error = error
         finally:
             self.done.set()
-
-
-@contextmanager
-def _ending_on_signals() -> Iterator[None]:
-    """The first is a Ctrl-C. A second ends the process at once."""
-    numbers = (signal.SIGINT, signal.SIGTERM)
-
-    def interrupt(*_: object) -> None:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
-        raise KeyboardInterrupt
-
-    before = {number: signal.signal(number, interrupt) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

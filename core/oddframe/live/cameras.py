@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,12 +12,13 @@ from pydantic import Field
 from oddframe.errors import ConfigError
 from oddframe.interfaces.config import Config
 from oddframe.suggestions import did_you_mean
+from oddframe.toml_files import read_toml
 from oddframe.urls import Url
 from oddframe.video.regions import checked_regions
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "webcam")
 _VIDEO_DEVICE = re.compile(r"/dev/(video\d+|v4l/by-\w+/[^/]+)")
-_MOST_CAMERAS, _MOST_FILE_BYTES = 256, 2**20
+_MOST_CAMERAS = 256
 
 
 class _Settings(Config):
@@ -105,7 +105,7 @@ def read_cameras(path: str | Path) -> list[Camera]:
     """The `[[camera]]` tables of a TOML file, whose keys are the arguments of `Camera`."""
     if "://" in os.fspath(path):
         raise ConfigError(f"{Url(os.fspath(path))} is an address, not a file that lists cameras")
-    document = _document(Path(path))
+    document = read_toml(Path(path), what="A list of cameras")
     tables = document.pop("camera", None)
     if document or not tables or not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
         found = _unknown(next(iter(document)), ["camera"]) + " " if document else ""
@@ -126,25 +126,6 @@ def read_cameras(path: str | Path) -> list[Camera]:
         if problem:
             raise ConfigError(f"{path}, camera {number}: {problem}")
     return cameras
-
-
-def _document(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MOST_FILE_BYTES + 1)
-        if len(data) <= _MOST_FILE_BYTES:
-            return tomllib.loads(data.decode("utf-8-sig"))
-        problem = f"it is over the limit of {_MOST_FILE_BYTES} bytes"
-    except OSError as error:
-        problem = str(error.strerror).lower()
-    except UnicodeDecodeError:
-        problem = "it is not UTF-8 text; save it as that"
-    except tomllib.TOMLDecodeError as error:  # which quotes the file
-        problem = "it is not valid TOML: " + re.sub(r"""\s*\(?['"].*['"](,?\))?""", "", str(error))
-    except RecursionError:
-        problem = "its lists are nested too deeply"
-    # Raised out here so as not to carry those errors along, which hold the file's text and so its passwords.
-    raise ConfigError(f"{path}: {problem}")
 
 
 def _unknown(key: str, known: list[str]) -> str:
