@@ -15,13 +15,19 @@ from oddframe import core
 from oddframe.cli.options import parse_settings
 from oddframe.discovery.catalog import installed
 from oddframe.model.detector import Detector
-from oddframe.model.head import Head
 from oddframe.runtime.encoding import random_steps
 from oddframe.testing.heads import as_if_trained
 
 BACKBONES = {"bilt-mobilenet": 128, "bilt-densenet": 32, "bilt-convnext-tiny": 32, "bilt-vit": 16}
 EAGER = "eager PyTorch"
 CPU = torch.device("cpu")
+
+
+def named(kind):
+    """Apart from the tests' own, which pytest's path makes visible."""
+    return sorted(
+        each.spec.name for each in installed().entries if each.kind == kind and each.distribution != "toy-plugin"
+    )
 
 
 @pytest.fixture
@@ -72,7 +78,7 @@ def test_backbone(race, model):
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        *((name, {}) for name in installed().names("extractor") if name not in ("timm", "npy")),
+        *((name, {}) for name in named("extractor") if name not in ("timm", "npy")),
         ("branch-fusion", {"extractor.csam": True}),
     ],
     ids=lambda each: each if isinstance(each, str) else "csam" * len(each),
@@ -91,7 +97,7 @@ def test_extractor(race, built, name, settings, monkeypatch):
     race_extractors(race, title, as_scanned(encoder, steps), peer, EAGER, len(steps), rounds=3)
 
 
-@pytest.mark.parametrize("name", installed().names("head"))
+@pytest.mark.parametrize("name", named("head"))
 def test_head(race, built, name):
     kind = installed().component("head", name)
     detector = (
@@ -101,7 +107,7 @@ def test_head(race, built, name):
         if kind.needs_text_aligned
         else built("npy", name, **{"extractor.dim": 1280})
     )
-    head: Head = detector._head
+    head = detector._head
     as_if_trained(module := head.module)
     steps, scorer = detector.recipe.window.steps, head.scorer().scorer
     features = np.random.default_rng(0).standard_normal((2, steps, *module.context.features.shape), np.float32)
