@@ -112,6 +112,14 @@ for timeline in core.load(sys.argv[1]).scan_all(sys.argv[2], ray="local"):
     assert ("raylet" in commands, "dashboard.py" in commands) == (True, False)
 
 
+def test_sigterm_ends_a_scan_on_a_local_cluster_in_good_order(toy_model, recording):
+    command = [sys.executable, "-m", "oddframe", "scan", "--json", "--model", toy_model, "--ray", "local"]
+    with subprocess.Popen([*command, *[recording] * 2000], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert (process.communicate()[1].count(b"SIG"), process.returncode) == (0, 143)
+
+
 def test_a_wrong_address_is_a_quick_error(oddframe, toy_model, recording):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -4,7 +4,9 @@ import importlib.util
 import logging
 import os
 import secrets
+import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -40,6 +42,7 @@ def connected(address: str) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         if address == LOCAL:
             with sealed(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_TOKEN):
@@ -50,6 +53,8 @@ def connected(address: str) -> Iterator[None]:
             ray.init(address, **_QUIET)
     except (OSError, RuntimeError, ray.exceptions.RayError) as error:
         raise OddframeError(f"the Ray cluster at {address} could not be used: {error}") from error
+    if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place of the program's
     # Ray prints news of the cluster, such as a worker's death, to stdout, where the results go.
     with mock.patch("ray._private.worker.print_to_stdstream", _log_news):
         try:

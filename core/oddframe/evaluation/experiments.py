@@ -82,7 +82,7 @@ class Experiment:
         if trial is None:
             fitted = fit_plan(prepared, plan, team, progress)
             self._save(trial := Trial.of(fitted.report, seed, fold), team)
-            fitted.checkpoint.unlink(missing_ok=True)
+            fitted.drop_checkpoint()
         elif team.by_lead(lambda: trial is not None and trial.evaluation.failed != prepared.failed):
             self._save(trial := replace(trial, evaluation=replace(trial.evaluation, failed=prepared.failed)), team)
         return trial

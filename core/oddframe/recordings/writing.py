@@ -1,5 +1,6 @@
 """Writing a clip, from packets as they are or from frames."""
 
+import errno
 import itertools
 import math
 import uuid
@@ -129,6 +130,8 @@ def encoded(frames: Iterator[Frame], stem: Path, most_bytes: int | None) -> Cut:
         with _partial(stem) as partial:
             return _named(partial, stem, ".mp4", _written(partial, ".mp4", write))
     except av.FFmpegError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # the disk's fault, not the footage's
+            raise
         raise VideoError(f"the clip could not be written: {error.strerror}") from error
 
 

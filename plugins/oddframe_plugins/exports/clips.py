@@ -1,6 +1,5 @@
 """The sink `clips`: each event's footage as a file to hand over."""
 
-import errno
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,7 +19,6 @@ PART_S = 30.0  # a camera's recording holds only its last minutes, and fewer at 
 _SLACK_S = 1e-3
 _LAG_S = 2.0  # with B-frames, the latest frames to be scored cannot be copied yet
 _FULL = 0.9  # of its room; a clip ends between packets, so it never uses all
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # which the muxer's errors have as their cause
 
 
 @dataclass(eq=False)
@@ -145,8 +143,7 @@ class Clips(core.Sink):
         try:
             yield
         except (core.VideoError, OSError) as error:
-            event, cause = job.event, error.__cause__
-            fault = cause if isinstance(cause, OSError) and cause.errno in _NO_ROOM else error
-            if source.path and isinstance(fault, OSError):  # a watch must go on, and its clips make room in time
-                raise core.OddframeError(f"a clip could not be saved in {self.config.to}: {fault.strerror}") from error
+            event = job.event
+            if source.path and isinstance(error, OSError):  # a watch must go on, and its clips make room in time
+                raise core.OddframeError(f"a clip could not be saved in {self.config.to}: {error.strerror}") from error
             log.warning("%s: the clip of %s at %.1f s %s: %s", source.name, event.label, event.start_s, outcome, error)
