@@ -1,5 +1,6 @@
 """Each benchmark takes turns with its peers, and the ratios of their median times are its result. None is asserted."""
 
+import compileall
 import json
 import os
 import statistics
@@ -33,6 +34,13 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["ODDFRAME_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _bytecode(pytestconfig):
+    """As pip leaves it, and as the peers have it."""
+    for folder in ("core", "plugins", "registry"):
+        compileall.compile_dir(pytestconfig.rootpath / folder, quiet=1)
 
 
 @pytest.fixture(scope="session")

@@ -69,6 +69,11 @@ def test_still_footage_quickly(race, scan, bare, footage):
     race("Scanning", "The same with `--quick`", scan(path, "--quick"), bare(path), rounds=1)
 
 
+def test_a_folder(race, scan, bare, footage):
+    paths = [footage(1080, 60)] * 4
+    race("Scanning", "Four files of a minute of 1080p", scan(*paths), bare(*paths), rounds=1)
+
+
 def test_a_thousand_short_files(race, scan, bare, clips):
     race("Scanning", "1,000 files of 2 s at 360p", scan(clips), bare(*clips.rglob("*.mp4")), rounds=1)
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,7 +91,7 @@ def test_a_killed_scan_goes_on_where_it_was(detector, toy_model, recording, tmp_
     read.clear()
     found = [timeline.events for timeline in detector.scan_all(videos, out=tmp_path / "out")]
     assert [[event.start_s for event in events] for events in found] == [[event.start_s for event in expected]] * 60
-    assert read == [video.name for video in videos[-len(read) :]]
+    assert not set(read) & {Path(source).name for source in printed}
     assert 0 < len(read) <= 60 - len(printed)
 
 
@@ -125,6 +126,7 @@ def test_results_of_format_1_open(pytestconfig):
 
 
 def test_a_result_is_kept_before_a_long_file_is_begun(detector, recording, tmp_path, monkeypatch):
+    monkeypatch.setenv("ODDFRAME_THREADS", "1")  # or they would be scanned side by side
     long = tmp_path / "long.mp4"
     long.write_bytes(bytes(10**7))
     kept, really_open = [], Reading.open

@@ -12,6 +12,7 @@ from oddframe.cluster.scans import timelines_from
 from oddframe.detection.delivering import deliver
 from oddframe.detection.resuming import in_order
 from oddframe.detection.scanner import Scanner
+from oddframe.detection.side_by_side import side_by_side
 from oddframe.detection.start_times import StartTimes
 from oddframe.detection.timeline import Timeline
 from oddframe.errors import ConfigError
@@ -62,7 +63,7 @@ def scan_files(
 
     def scan(left: Sequence[str]) -> Iterator[tuple[int, Timeline]]:
         if ray is None:
-            return enumerate(scanner.timelines(left, reading, thresholds, report))
+            return side_by_side(scanner, left, reading, thresholds, report)
         return timelines_from(ray, scanner, left, reading, thresholds, report)
 
     timelines = map(start_times.dated, in_order(names, scan, results, scanner.files))

@@ -52,7 +52,8 @@ def encode_sources(
     def report() -> None:
         progress((finished + size * video.done) / total)
 
-    pool = ThreadPoolExecutor(encoder.workers, thread_name_prefix="oddframe-extractor")
+    workers = min(encoder.workers, reading.threads or encoder.workers)
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="oddframe-extractor")
     try:
         batch: Batch[Gap | Ended] = Batch(encoder)
         for source, size in zip(sources, sizes, strict=True):
@@ -68,7 +69,7 @@ def encode_sources(
                     waiting.append(pool.submit(batch.compute))
                     batch = Batch(encoder)
                 report()
-                yield from ready(keep=encoder.workers + 1)
+                yield from ready(keep=workers + 1)
             finished += size
         waiting.append(pool.submit(batch.compute))
         yield from ready(keep=0)

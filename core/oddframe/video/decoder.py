@@ -18,10 +18,10 @@ class Decoder:
     over in silence. A `live` one keeps to the calling thread, since each further thread holds a picture back.
     """
 
-    def __init__(self, stream: VideoStream, *, strict: bool, live: bool = False) -> None:
+    def __init__(self, stream: VideoStream, *, strict: bool, live: bool = False, threads: int | None = None) -> None:
         self._codec, self._strict = stream.codec_context, strict
         self._codec.thread_type = "AUTO"  # the default is by slice, which most files cannot use
-        self._codec.thread_count = 1 if live else min(cores(), 16)
+        self._codec.thread_count = 1 if live else min(threads or cores(), 16)
         self._codec.options = {"max_pixels": str(MAX_PIXELS)}
         # Cameras often send H.264 with malformed metadata, and that decoder marks the pictures it mends anyway.
         # With B-frames, which cameras rarely use, the mark races with the decoder's threads.

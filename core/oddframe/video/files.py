@@ -34,9 +34,17 @@ Chooser = Callable[[Iterator[Group], VideoStream], Iterator[tuple[Group, bool]]]
 class VideoFile(Video):
     """A `quick` one decodes only round the keyframes that differ outside the regions to `ignore`."""
 
-    def __init__(self, path: Path, fps: float | None, *, quick: bool = False, ignore: Sequence[Box] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        fps: float | None,
+        *,
+        quick: bool = False,
+        ignore: Sequence[Box] = (),
+        threads: int | None = None,
+    ) -> None:
         super().__init__(path, fps)
-        self._quick, self._ignore = quick, ignore
+        self._quick, self._ignore, self._threads = quick, ignore, threads
 
     def __iter__(self) -> Iterator[Frame | Gap]:
         # Some cameras break the standard harmlessly in every frame. Strict decoding then gives nothing at all.
@@ -113,7 +121,7 @@ class VideoFile(Video):
         tick_s = float(stream.time_base or 0)
         stated = stream.sample_aspect_ratio or 1
         aspect = Fraction(stated.numerator, stated.denominator)
-        decoder = Decoder(stream, strict=strict)
+        decoder = Decoder(stream, strict=strict, threads=self._threads)
         # These containers store only the order of decoding, and FFmpeg's guesses at the rest drift.
         by_dts = packets.format in ("avi", "asf") and stream.codec_context.name in ("h264", "hevc")
         count, interrupted = 0, False

@@ -23,6 +23,8 @@ class Reading:
     ignore: tuple[Box, ...] = ()
     quick: bool = False
     reuse: bool = True
+    threads: int | None = None
+    """For decoding, and for the extractor; by default one for each core."""
 
     def __post_init__(self) -> None:
         check_fps(self.fps)
@@ -30,7 +32,7 @@ class Reading:
     def open(self, source: Path) -> Video:
         if os.path.isdir(source):  # noqa: PTH112 - never raises
             return FrameFolder(source, self.fps)
-        return VideoFile(source, self.fps, quick=self.quick, ignore=self.ignore)
+        return VideoFile(source, self.fps, quick=self.quick, ignore=self.ignore, threads=self.threads)
 
 
 def read_video(source: str | Path, *, fps: float | None = None) -> Video:
