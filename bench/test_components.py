@@ -88,7 +88,7 @@ def test_extractor(race, built, name, settings, monkeypatch):
     if detector._extractor.reader:
         pytest.skip("it reads files of features")
     encoder, module = detector._extractor.encoder, detector.extractor
-    steps = random_steps(encoder.sampling, 2 * encoder.workers * encoder.batch_steps)
+    steps = random_steps(encoder.sampling, 8 * -(-encoder.workers * encoder.batch_steps // 4))  # whole batches for both
     monkeypatch.setenv("ODDFRAME_KERNELS", "off")
     peer = torch.inference_mode()(
         lambda: torch.cat([module(batch) for batch in torch.from_numpy(steps).split(8)]).numpy()
