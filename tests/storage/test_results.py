@@ -119,8 +119,13 @@ def test_a_second_scan_does_not_take_the_first_ones_output_for_footage(oddframe,
     assert "1 event in 1 video " in oddframe("scan", tmp_path / "clips", "--model", toy_model).stderr
 
 
-def test_results_of_format_1_open(pytestconfig):
-    (timeline,) = core.read_scans(pytestconfig.rootpath / "tests" / "storage" / "format-1")
+def test_results_of_format_1_open(pytestconfig, tmp_path):
+    """The JSON is as format 1 wrote it. The steps are laid out here by hand: start, end, any label, each label."""
+    (stored,) = shutil.copytree(pytestconfig.rootpath / "tests" / "storage" / "format-1", tmp_path / "out").glob(
+        "*/*.json"
+    )
+    np.save(stored.with_suffix(".npy"), [[0, 7.6, 0.1, 0.1], [7.6, 12.2, 0.9979336, 0.9979336], [12.2, 20, 0.1, 0.1]])
+    (timeline,) = core.read_scans(tmp_path / "out")
     assert (timeline.duration_s, timeline.events[0].label, timeline.started_at) == (pytest.approx(20), "alarm", None)
     assert timeline.label_scores["alarm"].max() == pytest.approx(timeline.events[0].score)
 

@@ -12,11 +12,10 @@ from oddframe.detection.events import Event
 from oddframe.detection.timeline import Timeline
 from oddframe.detection.tracker import SourceTracker
 from oddframe.detection.windows import Scores
-from oddframe.discovery.catalog import installed
 from oddframe.errors import ConfigError
 from oddframe.interfaces.features import Features
 from oddframe.interfaces.recording import Recording
-from oddframe.interfaces.sink import Notice, Source
+from oddframe.interfaces.sink import Source
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.recipe import Recipe, WindowConfig
@@ -46,8 +45,7 @@ class Scanner:
     def key(self, reading: Reading, thresholds: Mapping[str, float]) -> str:
         """Stands for everything that decides a timeline, apart from its video."""
         rules = self.recipe.model_dump(mode="json", include={"window", "events"})
-        packages = "oddframe.video", "oddframe.detection", installed().package("extractor", self.extractor.part.name)
-        code = list(map(code_digest, packages))
+        code = [code_digest("oddframe.video"), code_digest("oddframe.detection"), self.extractor.code]
         return cache_key(self.extractor.key, code, self.head.key(), rules, vars(reading), dict(thresholds))
 
     def files(self, source: Path) -> list[Path]:
@@ -98,7 +96,7 @@ class Scanner:
                 if isinstance(found, Scores):
                     times_s.frombytes(np.stack([found.start_s, found.end_s], axis=1).tobytes())
                     values.frombytes(found.values.tobytes())
-                elif isinstance(found, Notice) and found.over and isinstance(found.about, Event):
+                elif found.over and isinstance(found.about, Event):
                     events.append(found.about)
             if isinstance(item, Ended):
                 break

@@ -166,8 +166,13 @@ class FrozenExtractor:
         return full
 
     @property
+    def code(self) -> str:
+        """A digest of the package that supplies it."""
+        return code_digest(installed().package("extractor", self.part.name))
+
+    @property
     def _graph_key(self) -> str:
-        return cache_key(self.key, code_digest(installed().package("extractor", self.part.name)))
+        return cache_key(self.key, self.code)
 
     def _compile(self) -> Graph | None:
         if self.device != "cpu":

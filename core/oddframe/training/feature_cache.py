@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.discovery.catalog import installed
 from oddframe.errors import OddframeError, VideoError
 from oddframe.interfaces.features import Features, FeatureSpec
 from oddframe.model.extractor import FrozenExtractor
@@ -79,8 +78,7 @@ class FeatureCache:
         self._pixels: Encoder | None = None
         self._features = extractor.features
         if extractor.reader:
-            code = code_digest(installed().package("extractor", extractor.part.name))
-            self.folder = root / "features" / cache_key(extractor.key, code, fps)
+            self.folder = root / "features" / cache_key(extractor.key, extractor.code, fps)
         elif pixels:
             sampling = extractor.module.sampling
             self._features = FeatureSpec(dim=math.prod(sampling.step_shape), space="pixels")
