@@ -1,13 +1,20 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
+INSTALLED := .venv/installed-$(PYTHON_VERSION)
 
 .PHONY: setup demo test bench gpu-check format
 
-setup: .venv/installed
+setup: $(INSTALLED)
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[dev]'
+# The marker names the interpreter, so that an environment made by another one is built again.
+$(INSTALLED): pyproject.toml
+	@$(PYTHON) -V 2>/dev/null | grep -qF 'Python $(PYTHON_VERSION).' || { \
+		echo "oddframe needs Python $(PYTHON_VERSION), and $(PYTHON) is missing or is another version."; \
+		echo "Get it with 'uv python install $(PYTHON_VERSION)', from python.org or from your system's packages."; \
+		echo "If you have it under another name: make PYTHON=/path/to/python"; exit 1; } >&2
+	$(PYTHON) -m venv $(if $(wildcard $@),,--clear) .venv
+	$(BIN)/python -m pip install --upgrade --editable '.[dev]'
 	touch $@
 
 # VIDEO reaches the command through the environment, so that no character of it means anything to make or the shell.
@@ -40,7 +47,7 @@ bench: setup .cache/peers/installed
 	$(BIN)/python bench/performance_page.py
 
 # For a machine with a GPU. It installs nothing, and needs only torch, pytest, nvcc, ninja and compute-sanitizer.
-GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
 GPU_TESTS := $(GPU_PYTHON) -m pytest -q tests/kernels
 SANITIZER := PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 --launch-timeout 120 \
 	--report-api-errors no --kernel-name kns=Problem

@@ -38,7 +38,7 @@ Line = tuple[float, dict[str, Any]]
 """With the time at which it was printed."""
 
 
-def resampled(clip: Path) -> "itertools.cycle[av.VideoFrame]":
+def resampled(clip: Path) -> itertools.cycle[av.VideoFrame]:
     """At its own speed, round and round."""
     frames = itertools.takewhile(lambda item: item.start_s < NORMAL_S, core.read_video(clip))
     pictures = []

@@ -125,7 +125,7 @@ def varied(pictures: Tensor, rng: np.random.Generator) -> Tensor:
     if rng.random() < 0.25:  # a camera in someone's hand
         centres = centres + torch.tensor(rng.normal(rng.normal(0, [0.008, 0.003]), 0.004, (len(chosen), 2))).cumsum(0)
     seen = viewed(chosen, reach * torch.tensor([rng.choice([-1, 1]), 1]), centres).clamp(0, 255)
-    noise = torch.from_numpy(rng.standard_normal(seen.shape[1:], np.float32)) * rng.choice([0, 0, 2, 5])
+    noise = torch.from_numpy(rng.standard_normal(seen.shape[1:], np.float32)) * int(rng.choice([0, 0, 2, 5]))
     noises = torch.stack([noise.roll(tuple(rng.integers(0, 99, 2).tolist()), (0, 1)) for _ in seen])
     toned: Tensor = 255 * (seen / 255) ** np.exp(rng.uniform(-0.4, 0.4)) + noises
     return toned.clamp(0, 255).repeat_interleave(3, dim=0)

@@ -98,7 +98,7 @@ def push_bundle(bundle: Bundle, repo: str, *, private: bool) -> Address:
     return Address(address.repo, commit.oid, hashlib.sha256(files[MANIFEST]).hexdigest())
 
 
-def _create(api: "HfApi", repo: str, *, private: bool) -> None:
+def _create(api: HfApi, repo: str, *, private: bool) -> None:
     """Creating a repository that exists would leave it as visible as it was, and say nothing."""
     from huggingface_hub.errors import HfHubHTTPError
 

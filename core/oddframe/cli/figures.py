@@ -30,7 +30,7 @@ def span(interval: tuple[float, float] | None, sign: str = "") -> str:
     return " to ".join(number(bound, sign) for bound in interval or ())
 
 
-def describe(evaluation: "Evaluation") -> str:
+def describe(evaluation: Evaluation) -> str:
     rows = [
         (title(name), number(value), span(evaluation.intervals[name])) for name, value in evaluation.figures.items()
     ]
@@ -43,7 +43,7 @@ def describe(evaluation: "Evaluation") -> str:
     return f"{table([heading, *rows])}\n\n" + table([["true \\ predicted", *classes], *confusion])
 
 
-def warn_of_leaks(run: "Run", name: object) -> None:
+def warn_of_leaks(run: Run, name: object) -> None:
     if run.seen_in_training:
         say(f"warning: in {name} the model had learned from {run.seen_in_training} test videos: the figures flatter")
 

@@ -28,7 +28,7 @@ def models(
     print(table([("NAME", "TRAINED", "MEASURED", "DOWNLOAD", "SUMMARY"), *rows]))
 
 
-def _state(spec: "ModelSpec") -> tuple[str, str]:
+def _state(spec: ModelSpec) -> tuple[str, str]:
     """It asks the Hub nothing."""
     from oddframe_registry.manifest import read_manifest
 
@@ -51,7 +51,7 @@ def _state(spec: "ModelSpec") -> tuple[str, str]:
     return f"yes, on {data}", "".join(f"AUC {auc:.2f} ({how.partition(',')[0]})" for how, auc in aucs[:1])
 
 
-def _download(spec: "ModelSpec") -> str:
+def _download(spec: ModelSpec) -> str:
     return {None: "?", 0: "none"}.get(spec.download_mb, f"{spec.download_mb} MB")
 
 

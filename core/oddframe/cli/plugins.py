@@ -35,7 +35,7 @@ def plugins(
         print("\n\n".join(_described(catalog, entry) for entry in entries))
 
 
-def _list(catalog: "Catalog") -> None:
+def _list(catalog: Catalog) -> None:
     rows = [(entry.kind, entry.spec.name, entry.plugin, entry.spec.summary) for entry in catalog.entries]
     print(table([("KIND", "NAME", "PLUGIN", "SUMMARY"), *sorted(rows)]))
     for kind, name in sorted({row[:2] for row in rows}):
@@ -45,7 +45,7 @@ def _list(catalog: "Catalog") -> None:
             say(f"error: {clash}")
 
 
-def _described(catalog: "Catalog", entry: "Entry") -> str:
+def _described(catalog: Catalog, entry: Entry) -> str:
     heading = printable(f"{entry.kind} {entry.spec.name}, from {entry.plugin}: {entry.spec.summary}")
     if entry.kind == "model":
         return f"{heading}\n`oddframe models {printable(entry.spec.name)}` shows its card."
@@ -78,7 +78,7 @@ def _values(field: dict[str, Any]) -> str:
     )
 
 
-def _check(catalog: "Catalog", entries: list["Entry"], *, broken: int) -> None:
+def _check(catalog: Catalog, entries: list[Entry], *, broken: int) -> None:
     """`broken` plugins supplied nothing, and were reported as they failed. Nothing is built or downloaded."""
     for entry in entries:
         try:

@@ -74,7 +74,7 @@ def scan(
 
 def _detector(
     model: str | None, find: list[str], normal: list[str], *, fps: float | None, device: str
-) -> tuple["Detector", int]:
+) -> tuple[Detector, int]:
     """And how many of the normal videos could not be read."""
     from oddframe.model.loading import open_model
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _Row = tuple[str, str, str, str, str]
 
 
-def print_timelines(timelines: Iterable["Timeline"], labels: Sequence[str], *, as_json: bool, began_s: float) -> int:
+def print_timelines(timelines: Iterable[Timeline], labels: Sequence[str], *, as_json: bool, began_s: float) -> int:
     """Gives the number that could not be read."""
     label_width = max(map(len, [*labels, "no events"]))
     count: Counter[str] = Counter()
@@ -46,7 +46,7 @@ def print_timelines(timelines: Iterable["Timeline"], labels: Sequence[str], *, a
     return count["failed"]
 
 
-def _rows(timeline: "Timeline") -> list[_Row]:
+def _rows(timeline: Timeline) -> list[_Row]:
     source = timeline.source
     if timeline.duration_s is None:
         return [("", "", "NOT READ", "", source)]
@@ -66,11 +66,11 @@ def _rows(timeline: "Timeline") -> list[_Row]:
     return rows
 
 
-def _skipped_s(timeline: "Timeline") -> float:
+def _skipped_s(timeline: Timeline) -> float:
     return sum(stretch.end_s - stretch.start_s for stretch in timeline.skipped)
 
 
-def _remarks(event: "Event", timeline: "Timeline") -> str:
+def _remarks(event: Event, timeline: Timeline) -> str:
     when = timeline.time_at(event.start_s)
     where = event.box and " ({0:.0%} to {2:.0%} across, {1:.0%} to {3:.0%} down)".format(*event.box)
     return (f" at {when:%Y-%m-%d %H:%M:%S}" if when else "") + (where or "")

@@ -29,7 +29,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier re
 @contextmanager
 def opened_sinks(
     destinations: Mapping[str, str | None], others: list[str] | None, settings: list[str] | None, *, overwrite: bool
-) -> Iterator[list["Sink"]]:
+) -> Iterator[list[Sink]]:
     """Those of `destinations` that have one, in that order, and then the `others`."""
     from oddframe.detection.delivering import open_sink
     from oddframe.discovery.catalog import installed

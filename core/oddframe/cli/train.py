@@ -34,7 +34,7 @@ def train(
     """Train a model on labelled videos. Run it again to resume."""
     from oddframe.model.loading import open_model
 
-    def fit(name: str) -> "TrainingReport":
+    def fit(name: str) -> TrainingReport:
         detector = open_model(name, settings=options.parse_settings(settings), device=device)
         with showing_progress() if is_lead() else nullcontext(silent) as progress:
             return detector.fit(data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
@@ -65,7 +65,7 @@ def train(
     exit_if_any_failed(report.failed)
 
 
-def _warn_of_few(validation: "Evaluation") -> None:
+def _warn_of_few(validation: Evaluation) -> None:
     count, label = min(zip(map(sum, validation.confusion_matrix), validation.labels.classes, strict=True))
     if count < _FEW_VIDEOS:
         say(

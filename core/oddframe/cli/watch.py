@@ -68,12 +68,12 @@ def watch(
 class _Printer:
     """Prints on a thread of its own, so that a signal is acted on even while stdout is blocked."""
 
-    def __init__(self, watching: "Watch") -> None:
+    def __init__(self, watching: Watch) -> None:
         self.done = threading.Event()
         self.error: Exception | None = None
         threading.Thread(target=self._print, args=[watching], name="oddframe-printer", daemon=True).start()
 
-    def _print(self, watching: "Watch") -> None:
+    def _print(self, watching: Watch) -> None:
         try:
             for source, notice in watching:
                 sys.stdout.write(json.dumps(notice.to_dict(source)) + "\n")

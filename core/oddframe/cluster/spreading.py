@@ -6,7 +6,7 @@ import platform
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from oddframe.cluster.connecting import connected
 from oddframe.errors import OddframeError, PluginError
@@ -16,24 +16,22 @@ _RETRIES = 3
 _LEAST_WAITING = 256  # enough for an autoscaler to see the demand
 _CRASHED = f"its worker died on each of {1 + _RETRIES} tries"
 
-_Job = TypeVar("_Job")
-_Result = TypeVar("_Result")
 
 _prepared: dict[str, Callable[[Any], Any]] = {}  # in a worker: the work that it did last, with its model loaded
 
 
 @dataclass(frozen=True)
-class Work(Generic[_Job, _Result]):
+class Work[Job, Result]:
     """`prepare` is called once in each worker, with its device. It gives the function that does one job."""
 
-    prepare: Callable[[str], Callable[[_Job], _Result]]
-    failed: Callable[[_Job, str], _Result]
+    prepare: Callable[[str], Callable[[Job], Result]]
+    failed: Callable[[Job, str], Result]
     packages: Sequence[str]
     """Whose code must be the same everywhere."""
     gpu: bool
 
 
-def spread(address: str, work: Work[_Job, _Result], jobs: Sequence[_Job]) -> Iterator[tuple[int, _Result]]:
+def spread[Job, Result](address: str, work: Work[Job, Result], jobs: Sequence[Job]) -> Iterator[tuple[int, Result]]:
     """Each job's index and result, as they finish. A job whose worker dies is tried again on another."""
     if not jobs:
         return
@@ -62,7 +60,7 @@ def spread(address: str, work: Work[_Job, _Result], jobs: Sequence[_Job]) -> Ite
                 index = waiting.pop(done)
                 try:
                     result = ray.get(done)
-                except (WorkerCrashedError, OutOfMemoryError, NodeDiedError):
+                except WorkerCrashedError, OutOfMemoryError, NodeDiedError:
                     result = work.failed(jobs[index], _CRASHED)
                 except RayTaskError as error:
                     if isinstance(error.cause, OddframeError):

@@ -16,7 +16,7 @@ DRAWS = 1000
 Interval = tuple[float, float] | None
 
 
-def resampled(*runs: Sequence["Evaluation"]) -> list[dict[str, Array]]:
+def resampled(*runs: Sequence[Evaluation]) -> list[dict[str, Array]]:
     """For each run, its figures' means over its evaluations, in each draw. All runs share the draws."""
     videos = [video for run in runs for evaluation in run for video in evaluation.videos]
     videos.sort(key=lambda video: video.fingerprint)

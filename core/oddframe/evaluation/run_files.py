@@ -125,7 +125,7 @@ def read_trial(folder: Path, seed: int, fold: int | None) -> Trial | None:
         labels = Labels(**saved["labels"] | {"names": tuple(saved["labels"]["names"])})
         remarks = {name: saved[name] for name in ("seen_in_training", "twins", "failed")}
         return Trial(**fields | {"evaluation": Evaluation(labels, saved["thresholds"], videos, **remarks)})
-    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError):
+    except OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError:
         return None
 
 
@@ -136,7 +136,7 @@ def _trial_path(folder: Path, seed: int, fold: int | None) -> Path:
 def _index(folder: Path) -> dict[str, Any]:
     try:
         return dict(json.loads((folder / INDEX).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return {}
 
 

@@ -28,7 +28,7 @@ class Trial:
     """The figures on the validation split: choose between recipes by these."""
 
     @classmethod
-    def of(cls, report: "TrainingReport", seed: int, fold: int | None = None) -> Self:
+    def of(cls, report: TrainingReport, seed: int, fold: int | None = None) -> Self:
         assert report.validation
         evaluation = report.test or report.validation
         return cls(evaluation, report.splits, seed, fold, report.best_epoch, report.validation.figures)

@@ -44,17 +44,17 @@ class Labels:
         highest = np.arange(len(self.names)) == scores.argmax(axis=-1, keepdims=True)
         return np.where(highest, self.overall(scores)[..., None], np.float32(-1))
 
-    def class_logits(self, logits: "Tensor") -> "Tensor":
+    def class_logits(self, logits: Tensor) -> Tensor:
         """Logits [..., C] with normal's before them, if it is a class."""
         from torch.nn.functional import pad
 
         return pad(logits, (1, 0)) if self.has_normal else logits
 
-    def scores(self, logits: "Tensor") -> "Tensor":
+    def scores(self, logits: Tensor) -> Tensor:
         """Each label's probability, [..., C]."""
         return self.class_logits(logits).softmax(-1)[..., -len(self.names) :] if self.exclusive else logits.sigmoid()
 
-    def log_odds(self, logits: "Tensor") -> "Tensor":
+    def log_odds(self, logits: Tensor) -> Tensor:
         """Each label against all the other classes, [..., C]. The sigmoid of this is its score."""
         if not self.exclusive:
             return logits

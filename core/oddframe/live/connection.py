@@ -41,7 +41,7 @@ _CAUSES: list[tuple[type[Exception] | tuple[type[Exception], ...], str]] = [
 
 @dataclass(frozen=True)
 class Arrival:
-    packet: "Packet[Any]"
+    packet: Packet[Any]
     at_s: float
     """By `time.monotonic`."""
     after_overflow: bool
@@ -94,7 +94,7 @@ class Connection:
         if container:
             container.close()
 
-    def _keep(self, packet: "Packet[Any]") -> None:
+    def _keep(self, packet: Packet[Any]) -> None:
         with self._changed:
             if self._bytes > _MOST_WAITING_BYTES:
                 self._overflowed = True

@@ -50,12 +50,12 @@ class Detector:
         return self._model.recipe
 
     @property
-    def extractor(self) -> "Extractor":
+    def extractor(self) -> Extractor:
         """A copy of the extractor."""
         return self._extractor.lent
 
     @property
-    def head(self) -> "TemporalHead":
+    def head(self) -> TemporalHead:
         return self._head.module
 
     @property
@@ -90,7 +90,7 @@ class Detector:
         """Scan files and folders, giving each video's timeline as it finishes; one that fails has its `error` set."""
         return scan_files(self._scanner(), self._source_names(paths), **options)
 
-    def watch(self, cameras: "Cameras", **options: "Unpack[WatchOptions]") -> "Watch":
+    def watch(self, cameras: Cameras, **options: Unpack[WatchOptions]) -> Watch:
         """Start following live cameras. Use the result in a `with` block, and iterate over it for their notices."""
         from oddframe.live.watch import Watch
 
@@ -98,7 +98,7 @@ class Detector:
 
     def extract(
         self, paths: Paths, *, fps: float | None = None, ray: str | None = None, progress: Progress = silent
-    ) -> Iterator["Extracted"]:
+    ) -> Iterator[Extracted]:
         """Cache the features of files, folders, lists or data sets, giving each video's as it finishes."""
         from oddframe.training.extracting import extract, listed
 
@@ -107,14 +107,14 @@ class Detector:
 
     def fit(
         self,
-        data: "Data",
+        data: Data,
         *,
         out: str | Path | None = None,
         run: str | Path | None = None,
         overwrite: bool = False,
         fps: float | None = None,
         progress: Progress = silent,
-    ) -> "TrainingReport":
+    ) -> TrainingReport:
         """Train a new head on `data` in place of the one it has, and the extractor too if the recipe says so.
 
         The model is saved to `out`, and the split and every score to `run`, if those are given.
@@ -126,7 +126,7 @@ class Detector:
         self._model, report = fit(self._model, data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
         return report
 
-    def fit_normal(self, paths: Paths, *, fps: float | None = None, progress: Progress = silent) -> "TrainingReport":
+    def fit_normal(self, paths: Paths, *, fps: float | None = None, progress: Progress = silent) -> TrainingReport:
         """`fit` on these files and folders, all as normal footage. Its head must be one that needs nothing else."""
         return self.fit([Record(Path(name), NORMAL) for name in self._source_names(paths)], fps=fps, progress=progress)
 
@@ -144,7 +144,7 @@ class Detector:
         false_alarms_per_day: float,
         fps: float | None = None,
         progress: Progress = silent,
-    ) -> "Calibration":
+    ) -> Calibration:
         """Set its threshold, one for all labels, so that normal footage like this raises no more alarms than that."""
         from oddframe.detection.calibrating import calibrated
 
@@ -154,13 +154,13 @@ class Detector:
 
     def evaluate(
         self,
-        data: "Data",
+        data: Data,
         *,
         out: str | Path | None = None,
         overwrite: bool = False,
         fps: float | None = None,
         progress: Progress = silent,
-    ) -> "Evaluation":
+    ) -> Evaluation:
         """Measure it on `data`; if that is divided into splits, on its test split. `out` takes every score."""
         from oddframe.evaluation.protocol import evaluate
 
@@ -168,7 +168,7 @@ class Detector:
 
     def experiment(
         self,
-        data: "Data",
+        data: Data,
         *,
         seeds: int = 1,
         folds: int | None = None,
@@ -176,7 +176,7 @@ class Detector:
         overwrite: bool = False,
         fps: float | None = None,
         progress: Progress = silent,
-    ) -> "Run":
+    ) -> Run:
         """Train and test its recipe with several seeds, or by cross-validation. The detector itself does not change.
 
         With `out`, each trial is saved as it finishes, and repeating the call does only those that are left.

@@ -50,25 +50,25 @@ class FrozenExtractor:
         self._offer = offer_for(device)
 
     @cached_property
-    def module(self) -> "Extractor":
+    def module(self) -> Extractor:
         from oddframe.model.modules import build_extractor
 
         limit_torch()
         return build_extractor(self._recipe, self._stored).to(self.device)
 
     @cached_property
-    def lent(self) -> "Extractor":
+    def lent(self) -> Extractor:
         """A copy for the program, so that no change to it reaches a cache under the original's key."""
         return copy.deepcopy(self.module).requires_grad_(not self.module.pretrained)
 
-    def to_train(self, recipe: Recipe) -> "Extractor":
+    def to_train(self, recipe: Recipe) -> Extractor:
         """A new module with these weights, or with random ones from the seed of `recipe`."""
         from oddframe.model.modules import build_extractor
 
         return build_extractor(recipe, self._stored).requires_grad_(True)
 
     @cached_property
-    def reader(self) -> "FeatureReader | None":
+    def reader(self) -> FeatureReader | None:
         """The module, if its sources are files of features."""
         if self.cached_graph:
             return None
@@ -88,7 +88,7 @@ class FrozenExtractor:
                 sources[source,] = source
         return list(sources.values())
 
-    def suited_to(self, records: Sequence[Record], fps: float | None) -> "FrozenExtractor":
+    def suited_to(self, records: Sequence[Record], fps: float | None) -> FrozenExtractor:
         if self.reader is None:
             return self
         part = self.part.as_built(self.reader.suited_to(records, fps))
@@ -151,7 +151,7 @@ class FrozenExtractor:
         precision: Precision = getattr(self.encoder.run, "precision", "float32")
         return precision
 
-    def _eager(self) -> "Eager":
+    def _eager(self) -> Eager:
         from oddframe.runtime.eager import Eager, HalfEager
 
         full = Eager(self.module, self.device)

@@ -36,7 +36,7 @@ class Head:
         self._scorers: dict[str, Ready] = {}
 
     @cached_property
-    def module(self) -> "TemporalHead":
+    def module(self) -> TemporalHead:
         from oddframe.model.modules import build_head
 
         return build_head(self._recipe, self._extractor.features, self.labels.names, self._stored).to(self._device)

@@ -61,12 +61,12 @@ class CodedGroup:
             return None
         return spans_s[0][0]
 
-    def shifted(self, by_s: float) -> "CodedGroup":
+    def shifted(self, by_s: float) -> CodedGroup:
         spans_s = {(start_s, end_s): (start_s + by_s, end_s + by_s) for start_s, end_s in self.spans_s}
         return replace(self, packets=[it._replace(shown_s=it.shown_s and spans_s[it.shown_s]) for it in self.packets])
 
 
-def copy_of(packet: "Packet[Any]", pts: int | None) -> "Packet[Any]":
+def copy_of(packet: Packet[Any], pts: int | None) -> Packet[Any]:
     """Muxing and stamping change a packet, and those that are kept may be wanted again, or by another thread."""
     copy = Packet(bytes(packet))
     copy.pts, copy.is_keyframe, copy.is_corrupt = pts, packet.is_keyframe, packet.is_corrupt

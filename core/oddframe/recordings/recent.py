@@ -21,7 +21,7 @@ _DEEPEST_REORDER = 16
 
 @dataclass(eq=False)
 class _Held:
-    packet: "Packet[Any]"
+    packet: Packet[Any]
     shown_s: tuple[float, float] | None = None
     settled: bool = False
     """Whether it has its time, or will never have one."""
@@ -56,7 +56,7 @@ class RecentPackets(PacketRecording):
             self._coding, self._last = coding, None
             self._waiting.clear()
 
-    def add(self, packet: "Packet[Any]") -> None:
+    def add(self, packet: Packet[Any]) -> None:
         """Takes each video packet, before it is decoded."""
         if not packet.size:
             return

@@ -49,7 +49,7 @@ class _Clip:
     def ticks(self, time_s: float) -> int:
         return round((time_s - self.start_s) * _TICKS)
 
-    def add(self, run: "list[tuple[Packet[Any], tuple[float, float], float]]") -> bool:
+    def add(self, run: list[tuple[Packet[Any], tuple[float, float], float]]) -> bool:
         """All of these packets, each with when it is shown and when decoded, or none."""
         self._room -= sum(packet.size + _INDEX_BYTES for packet, _, _ in run)
         if self._room < 0:
@@ -144,7 +144,7 @@ def _leads(each: TimedPacket, key: TimedPacket) -> bool:
 
 def _runs(
     first: CodedGroup, rest: Iterable[CodedGroup], size: tuple[int, int], end_s: float
-) -> "Iterator[list[tuple[Packet[Any], tuple[float, float], float]]]":
+) -> Iterator[list[tuple[Packet[Any], tuple[float, float], float]]]:
     """Packets in the shortest runs after which a clip can end with no frame missing, up to `end_s`."""
     spans_s = first.spans_s
     ranks = {span_s: rank for rank, span_s in enumerate(spans_s)}

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +15,6 @@ from oddframe.video.steps import Step
 _BATCH_BYTES = 4 * 224 * 224 * 3
 _LEAST_STEP_BYTES = _BATCH_BYTES // 8  # more steps than that outgrow the processor's cache, however small they are
 _MOST_ITEMS = 256  # in a batch, with the steps that only repeat another
-
-_Other = TypeVar("_Other")
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class Lane:
     last: NDArray[np.float32]
 
 
-class Batch(Generic[_Other]):
+class Batch[Other]:
     """Steps in order, and whatever else must keep its place among them, such as gaps.
 
     Any thread may `compute` it. Batches that share a lane must give their `results` in order.
@@ -62,7 +59,7 @@ class Batch(Generic[_Other]):
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self._items: list[tuple[Lane, Step | _Other]] = []
+        self._items: list[tuple[Lane, Step | Other]] = []
         self._fresh: list[Step] = []
         self._rows: Iterator[NDArray[np.float32]] = iter(())
 
@@ -73,19 +70,19 @@ class Batch(Generic[_Other]):
     def full(self) -> bool:
         return len(self._fresh) >= self._encoder.batch_steps or len(self._items) >= _MOST_ITEMS
 
-    def add(self, lane: Lane, item: Step | _Other) -> None:
+    def add(self, lane: Lane, item: Step | Other) -> None:
         if isinstance(item, Step) and item.repeats:
             item = replace(item, pictures=[])  # hundreds may wait here, and need only their times
         elif isinstance(item, Step):
             self._fresh.append(item)
         self._items.append((lane, item))
 
-    def compute(self) -> "Batch[_Other]":
+    def compute(self) -> Batch[Other]:
         if self._fresh:
             self._rows = iter(self._encoder.encode(self._fresh))
         return self
 
-    def results(self) -> Iterator[tuple[Lane, Features | _Other]]:
+    def results(self) -> Iterator[tuple[Lane, Features | Other]]:
         """Its items, with each lane's consecutive steps as their features."""
         for lane, group in itertools.groupby(self._items, lambda item: item[0]):
             steps: list[Step] = []

@@ -27,7 +27,7 @@ class Offer(NamedTuple):
     precision: Precision
     requested: bool = False
 
-    def taken_by(self, extractor: "Extractor") -> Precision:
+    def taken_by(self, extractor: Extractor) -> Precision:
         accepted = extractor.precisions + (extractor.precisions_on_request if self.requested else ())
         return self.precision if self.precision in accepted else "float32"
 

@@ -28,6 +28,6 @@ def check_dataset(name: str, root: str | Path, options: Options = None) -> None:
     with tempfile.TemporaryDirectory() as empty:
         try:
             list(component(config).records(Path(empty)))
-        except (DataError, OSError):  # `train` reports either
+        except DataError, OSError:  # `train` reports either
             return
     raise AssertionError("for an empty folder it must raise core.DataError, saying what layout it expects")

@@ -68,5 +68,5 @@ class Checkpoint:
     def _read(self) -> Any:
         try:
             return torch.load(self.path, map_location="cpu", weights_only=True)
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):  # none, or one that a power cut damaged
+        except OSError, RuntimeError, EOFError, pickle.UnpicklingError:  # none, or one that a power cut damaged
             return None

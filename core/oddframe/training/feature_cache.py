@@ -119,7 +119,7 @@ class FeatureCache:
         try:
             index = json.loads(path.with_suffix(".json").read_bytes())
             whole = path.stat().st_size == index["steps"] * self._row.itemsize
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         if not whole:
             return None

@@ -33,7 +33,7 @@ _LOOK_EVERY = timedelta(seconds=0.5)
 _LONGEST_WAIT = timedelta(days=30)  # another process may be extracting the features of a whole archive
 _FAILURE = "failure"
 
-_abandoned: list["Ranks"] = []  # freeing a group blocks until what it was waiting for has come
+_abandoned: list[Ranks] = []  # freeing a group blocks until what it was waiting for has come
 
 
 class Ranks(Team):

@@ -3,13 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from oddframe.progress import Progress
 from oddframe.runtime.hardware import choose_device
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Team:
@@ -17,22 +13,22 @@ class Team:
 
     rank, size = 0, 1
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's value, by rank."""
         return [value]
 
-    def taken_from(self, rank: int, work: Callable[[], T]) -> T:
+    def taken_from[T](self, rank: int, work: Callable[[], T]) -> T:
         """Only that process does the work. The others wait for its result."""
         return self.gather([work()] if self.rank == rank else [])[rank][0]
 
-    def by_lead(self, work: Callable[[], T]) -> T:
+    def by_lead[T](self, work: Callable[[], T]) -> T:
         return self.taken_from(0, work)
 
     def share(self, count: int) -> slice:
         """This process's part of so many things."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def divided(self, work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
+    def divided[T, R](self, work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
         """The results for all the items in order, of which each process works out its share."""
         return [result for part in self.gather(list(work(items[self.share(len(items))]))) for result in part]
 

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Generic, TypeVar
 
 from av import VideoFrame
 
@@ -25,8 +24,6 @@ _RESTART_S, _OUT_OF_ORDER = 1.0, 8  # how far back, and for how many frames, tim
 _INSTANT_S = 1e-4
 _SHORTEST_FRAME_S = 0.002  # a stated duration below this is one tick of the time base, meaning "unknown"
 _END_SLACK_S = 0.25
-
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -133,7 +130,7 @@ def _clocked(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterato
         yield time_s, shot
 
 
-def _is_stray(before_s: float, stamp_s: float, coming: "_LookAhead[Shot]") -> bool:
+def _is_stray(before_s: float, stamp_s: float, coming: _LookAhead[Shot]) -> bool:
     """Whether one timestamp lies far from two neighbours that agree with each other."""
     following = None if abs(stamp_s - before_s) < _RESTART_S else coming.ahead(1)
     if following is None or following.stamp_s is None or following.stamp_s < before_s:
@@ -141,19 +138,19 @@ def _is_stray(before_s: float, stamp_s: float, coming: "_LookAhead[Shot]") -> bo
     return not before_s - _RESTART_S < stamp_s < following.stamp_s + _RESTART_S
 
 
-class _LookAhead(Generic[_T]):
+class _LookAhead[T]:
     """Reads ahead only when asked to, since each item ahead is a frame's delay to a camera's alerts."""
 
-    def __init__(self, items: Iterable[_T]) -> None:
+    def __init__(self, items: Iterable[T]) -> None:
         self._items = iter(items)
-        self._held: deque[_T | None] = deque()
+        self._held: deque[T | None] = deque()
 
-    def __iter__(self) -> Iterator[_T]:
+    def __iter__(self) -> Iterator[T]:
         while (item := self.ahead(1)) is not None:
             self._held.popleft()
             yield item
 
-    def ahead(self, count: int) -> _T | None:
+    def ahead(self, count: int) -> T | None:
         while len(self._held) < count:
             self._held.append(next(self._items, None))
         return self._held[count - 1]

@@ -33,7 +33,7 @@ class Decoder:
         self._fresh = False  # restarted, with no picture or error since
         self._held_back = 0
 
-    def decode(self, packet: "Packet[Any]", *, after_loss: bool) -> Iterator[tuple[VideoFrame, int]]:
+    def decode(self, packet: Packet[Any], *, after_loss: bool) -> Iterator[tuple[VideoFrame, int]]:
         """Intact pictures, each with the number lost just before it."""
         # Pictures come out late, so those still inside came before the loss. And a codec that has met damage
         # may fail for ever after, unless it starts the next keyframe afresh.
@@ -53,7 +53,7 @@ class Decoder:
             self._codec.flush_buffers()
         self._running, self._held_back = False, 0
 
-    def _pictures(self, packet: "Packet[Any] | None") -> Iterator[tuple[VideoFrame, int]]:
+    def _pictures(self, packet: Packet[Any] | None) -> Iterator[tuple[VideoFrame, int]]:
         try:
             images = self._codec.decode(packet)
         except av.FFmpegError:

@@ -31,7 +31,7 @@ class Extent:
         self._packets = self._video_packets = self._furthest_byte = 0
         self._others_end_s = 0.0
 
-    def see(self, packet: "Packet[Any]") -> None:
+    def see(self, packet: Packet[Any]) -> None:
         self._packets += 1
         self._furthest_byte = max(self._furthest_byte, (packet.pos or self._furthest_byte) + packet.size)
         is_video = packet.stream_index == self._video.index

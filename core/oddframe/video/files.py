@@ -161,7 +161,7 @@ class VideoFile(Video):
 
     def _pictures(
         self, packets: PacketReader, chosen: Iterator[tuple[Group, bool]] | None, decoder: Decoder
-    ) -> "Iterator[tuple[VideoFrame | Packet[Any], int]]":
+    ) -> Iterator[tuple[VideoFrame | Packet[Any], int]]:
         """Each picture, or if it is not decoded its packet, with the number lost just before it."""
         for group, wanted in chosen or [(None, True)]:
             if group is None or wanted:

@@ -79,6 +79,6 @@ def read_picture(path: Path) -> VideoFrame | None:
         decoder.thread_count = 1
         decoder.options = {"max_pixels": str(MAX_PIXELS), "err_detect": "explode"}
         images = [*decoder.decode(av.Packet(path.read_bytes())), *decoder.decode(None)]
-    except (av.FFmpegError, OSError, VideoError):
+    except av.FFmpegError, OSError, VideoError:
         return None
     return images[0] if images else None

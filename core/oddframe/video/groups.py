@@ -13,11 +13,11 @@ _MOST_PACKETS, _MOST_BYTES = 1000, 2**25  # a stream may have no keyframes
 class Group:
     """Packets in the order of decoding, each with whether data was lost just before it."""
 
-    packets: "list[tuple[Packet[Any], bool]]" = field(default_factory=list)
+    packets: list[tuple[Packet[Any], bool]] = field(default_factory=list)
     size: int = 0
 
     @property
-    def first(self) -> "Packet[Any]":
+    def first(self) -> Packet[Any]:
         return self.packets[0][0]
 
     @property
@@ -25,20 +25,20 @@ class Group:
         """Whether it begins with a keyframe, and nothing in it is known to be lost or damaged."""
         return self.first.is_keyframe and not any(lost or packet.is_corrupt for packet, lost in self.packets)
 
-    def shown(self) -> "list[Packet[Any]]":
+    def shown(self) -> list[Packet[Any]]:
         """Those whose pictures are shown, in that order."""
         packets = [packet for packet, _ in self.packets if not packet.is_discard]
         return packets if any(packet.pts is None for packet in packets) else sorted(packets, key=lambda it: it.pts or 0)
 
 
 class TimedPacket(NamedTuple):
-    packet: "Packet[Any]"
+    packet: Packet[Any]
     shown_s: tuple[float, float] | None
     """From when until when, on a scan's clock. None if it is only there for others to build on."""
     after_loss: bool = False
 
 
-def grouped(packets: "Iterable[tuple[Packet[Any], bool]]", least_packets: int) -> Iterator[Group]:
+def grouped(packets: Iterable[tuple[Packet[Any], bool]], least_packets: int) -> Iterator[Group]:
     """Each group ends before a keyframe, unless it has grown too large to hold."""
     group = Group()
     for packet, lost in packets:

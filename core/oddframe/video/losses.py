@@ -24,7 +24,7 @@ class SkipWatcher:
         self._furthest_s: float | None = None
         self._advance_s = math.inf
 
-    def count_bytes(self, packet: "Packet[Any]") -> None:
+    def count_bytes(self, packet: Packet[Any]) -> None:
         """Takes the packets of every stream."""
         if packet.pos is not None:
             expected = packet.pos if self._next_byte is None else self._next_byte
@@ -33,7 +33,7 @@ class SkipWatcher:
             self._next_byte = max(expected - self._overhead, packet.pos) + packet.size + overhead
             self._overhead = overhead
 
-    def lost_before(self, packet: "Packet[Any]") -> bool:
+    def lost_before(self, packet: Packet[Any]) -> bool:
         """Takes the video's packets."""
         skipped, self._skipped_bytes = self._skipped_bytes, False
         stamp = packet.pts if self._format == "matroska" else packet.dts  # which stores no decoding times
@@ -54,7 +54,7 @@ class AviAligner:
         self._entries = stream.index_entries
         self._entry = self._shift = 0
 
-    def realign(self, packet: "Packet[Any]") -> bool:
+    def realign(self, packet: Packet[Any]) -> bool:
         """Give a video packet the time that the index has for it; True if chunks were skipped just before it."""
         if packet.pos is None or packet.dts is None:
             return False

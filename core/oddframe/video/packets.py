@@ -33,7 +33,7 @@ class PacketReader:
         self._skips = SkipWatcher(self.format) if self.format in FRAMING_BYTES else None
         self._avi = AviAligner(stream) if self.format == "avi" else None
 
-    def __iter__(self) -> Iterator[tuple["Packet[Any]", bool]]:
+    def __iter__(self) -> Iterator[tuple[Packet[Any], bool]]:
         held: list[tuple[Packet[Any], bool]] = []
         for packet, lost in self._read():
             if not held and not (packet.is_corrupt and self.format == "mpegts"):
@@ -48,7 +48,7 @@ class PacketReader:
                 held = []
         yield from held
 
-    def _read(self) -> Iterator[tuple["Packet[Any]", bool]]:
+    def _read(self) -> Iterator[tuple[Packet[Any], bool]]:
         failures = 0
         while failures < _MAX_FAILED_READS:
             try:
@@ -73,7 +73,7 @@ class PacketReader:
                 # Multipart JPEG fails on its closing line.
                 self.lost_at_end |= self.format != "mpjpeg" or self.extent.bytes_left > len(_SECTOR)
 
-    def _follows_loss(self, packet: "Packet[Any]") -> bool:
+    def _follows_loss(self, packet: Packet[Any]) -> bool:
         if self._avi:
             return self._avi.realign(packet)
         lost = self._skips is not None and self._skips.lost_before(packet)
@@ -83,7 +83,7 @@ class PacketReader:
         return lost
 
 
-def _is_a_join(packets: "list[Packet[Any]]") -> bool:
+def _is_a_join(packets: list[Packet[Any]]) -> bool:
     """Where transport streams were joined a counter restarts, as after a loss; but a keyframe follows on time."""
     stamps = [packet.dts or 0 for packet in packets]
     advances = [later - earlier for earlier, later in itertools.pairwise(stamps)]

@@ -22,7 +22,7 @@ def checked_regions(regions: Iterable[Sequence[float]]) -> tuple[Box, ...]:
     for region in regions:
         try:
             left, top, right, bottom = map(float, region)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             left = top = right = bottom = math.nan
         if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
             raise ConfigError(

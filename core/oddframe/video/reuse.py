@@ -33,8 +33,8 @@ class Reuser:
         self._computed: Look | None = None  # not the step before, so that a slow change adds up
         self._near_until_s = -math.inf
 
-    def push(self, step: "Step") -> Iterator["Step"]:
-        same = bool(self._before) and all(map(operator.is_, step.pictures, self._before))
+    def push(self, step: Step) -> Iterator[Step]:
+        same = bool(self._before) and all(map(operator.is_, step.pictures, self._before, strict=False))
         alike, self._before = self._alike and not same and self._is_alike(step), step.pictures
         step.repeats = same or alike
         self._held.append((step, alike))
@@ -46,12 +46,12 @@ class Reuser:
         while self._held and (not self._held[0][1] or self._held[0][0].start_s + _MARGIN_S < step.end_s):
             yield self._held.popleft()[0]
 
-    def flush(self) -> Iterator["Step"]:
+    def flush(self) -> Iterator[Step]:
         while self._held:
             yield self._held.popleft()[0]
         self._before, self._computed = [], None
 
-    def _is_alike(self, step: "Step") -> bool:
+    def _is_alike(self, step: Step) -> bool:
         look = Look(np.array(step.pictures))
         cells = None if self._computed is None else int(self._computed.changes(look).any(axis=(0, -1)).sum())
         if cells is not None and cells > _TICK_CELLS:

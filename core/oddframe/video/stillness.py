@@ -22,6 +22,6 @@ class Look:
         contrast = float(np.abs(sample - sample.mean()).mean())
         self._noise = min(max(_SHARE_OF_CONTRAST * contrast, _LEAST_NOISE), _MOST_NOISE)
 
-    def changes(self, later: "Look", *, noises: float = 1) -> NDArray[np.bool_]:
+    def changes(self, later: Look, *, noises: float = 1) -> NDArray[np.bool_]:
         """The cells that differ by more than that many times what noise would explain."""
         return np.asarray(np.abs(later._cells - self._cells) > noises * self._noise)

@@ -19,7 +19,7 @@ class Mqtt(Alerts):
 
     PORTS: ClassVar = {"mqtt": 1883, "mqtts": 8883}
 
-    def line(self, address: Address) -> "_Publisher":
+    def line(self, address: Address) -> _Publisher:
         return _Publisher(address)
 
 

@@ -19,7 +19,7 @@ class Webhook(Alerts):
 
     PORTS: ClassVar = {"http": 80, "https": 443}
 
-    def line(self, address: Address) -> "_Poster":
+    def line(self, address: Address) -> _Poster:
         return _Poster(address)
 
 

@@ -5,7 +5,7 @@ hidden unit that is kept when there are fewer than 16 channels, and the reading 
 from the input, and both multiply it.
 """
 
-from typing import Literal, TypeGuard, TypeVar, get_args
+from typing import Literal, TypeGuard, get_args
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +18,6 @@ Arrangement = Literal["channel", "spatial", "parallel", "spatial-channel", "chan
 
 DEFAULT_ARRANGEMENT: Arrangement = "channel-spatial"
 
-_Module = TypeVar("_Module", bound=nn.Module)
 
 _REDUCTION = 16
 _KERNEL = 7
@@ -63,7 +62,7 @@ class CSAM(nn.Module):
         return gates[::-1] if self.arrangement == "spatial-channel" else gates
 
 
-def as_built(module: nn.Module | None, kind: type[_Module]) -> TypeGuard[_Module]:
+def as_built[Module: nn.Module](module: nn.Module | None, kind: type[Module]) -> TypeGuard[Module]:
     """Whether a fused operator may stand in for a module: nobody has replaced it, or hooked it to see what it gives."""
     return type(module) is kind and not (module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
 

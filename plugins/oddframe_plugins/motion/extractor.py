@@ -29,7 +29,7 @@ class Motion(core.Extractor):
         overlap: bool = Field(default=False, description="A place also covers half a cell on every side.")
 
         @model_validator(mode="after")
-        def _cells_tile_the_picture(self) -> "Motion.Config":
+        def _cells_tile_the_picture(self) -> Motion.Config:
             if (self.size // 4) % self.cell:
                 raise ValueError(f"a cell of {self.cell} does not divide a picture of {self.size}x{self.size * 3 // 4}")
             return self

@@ -29,7 +29,8 @@ class Folder:
         if self.page.exists() and not _is_a_report(self.page):
             raise core.ConfigError(f"{self.page} is not a report, and is never replaced; choose another folder")
         # Previews with no page are what a killed scan left.
-        others = (entry for entry in path.iterdir() if entry.name != _LOCK and not _PREVIEWS.fullmatch(entry.name))
+        entries = path.iterdir() if self._existed else ()
+        others = (entry for entry in entries if entry.name != _LOCK and not _PREVIEWS.fullmatch(entry.name))
         if self._existed and not overwrite and any(others):
             raise core.ConfigError(f"{path} is not empty; choose another folder for the report, or give --overwrite")
         try:
