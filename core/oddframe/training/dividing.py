@@ -48,5 +48,5 @@ def deal(
             parts[group] = np.lexsort((fullness, np.count_nonzero(loads[:, held], axis=1)))[0]
             loads[parts[group], held] += weights
         if loads.all():
-            return parts.take(owners)
+            return np.asarray(parts[owners], dtype=np.int64)
     return None

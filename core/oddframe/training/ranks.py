@@ -25,7 +25,7 @@ from oddframe import errors
 from oddframe.progress import Progress
 from oddframe.training.logs import quiet
 from oddframe.training.meeting import fresh_store
-from oddframe.training.team import T, Team
+from oddframe.training.team import Team
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class Ranks(Team):
         if isinstance(error, RuntimeError):  # perhaps only the connection to one that failed, and has left
             self._raise_others_failure()
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         self._meet()
         values: list[Any] = [None] * self.size
         dist.all_gather_object(values, value, self._objects)
