@@ -36,7 +36,9 @@ class _Windowed(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         places = torch.arange(features.shape[0])
         last_start = (places[-1] + 1 - self.steps).clamp(min=0)
-        starts = torch.minimum(torch.arange(0, last_start + self.hop, self.hop), last_start)  # type: ignore[call-overload]
+        # How many windows there are must follow from the shape alone.
+        count = (torch.sym_max(features.shape[0] - self.steps, 0) + self.hop - 1) // self.hop + 1
+        starts = torch.minimum(torch.arange(count) * self.hop, last_start)
         taken = starts[:, None] + torch.arange(self.steps)
         mask = taken <= places[-1]
         scores: Tensor = self.scores(features[torch.minimum(taken, places[-1])] * mask[..., None, None], mask)

@@ -1,15 +1,12 @@
 """From a torch module to a fused graph that has been checked against it."""
 
-import io
 import json
 import logging
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
-import torch
 from numpy.typing import NDArray
 from torch import nn
 
@@ -18,6 +15,7 @@ from oddframe.runtime.eager import Eager
 from oddframe.runtime.fingerprints import editable_sources
 from oddframe.runtime.graphs import Graph, store_graph
 from oddframe.runtime.int8 import to_int8
+from oddframe.runtime.onnx_export import to_onnx
 from oddframe.runtime.precision import Precision, require_near
 
 log = logging.getLogger(__name__)
@@ -74,8 +72,9 @@ def traced(
 
     The examples should differ in batch size and content, since a trace freezes whatever Python decided.
     """
-    model = _export(module, examples[0], metadata, free_axes)
-    graph = Graph(model)
+    exported = to_onnx(module, examples[0], free_axes)
+    onnx.helper.set_model_props(exported, metadata)
+    graph = Graph(model := exported.SerializeToString())
     for inputs in examples:
         expected, got = reference(*inputs), graph(*inputs)
         if got.shape != expected.shape or not np.abs(got - expected).max() <= _TOLERANCE * np.abs(expected).max():
@@ -95,23 +94,3 @@ def _edited(
     for inputs in examples:
         require_near(graph(*inputs), checked(*inputs), precision)
     return model, graph
-
-
-def _export(module: nn.Module, inputs: Inputs, metadata: dict[str, str], free_axes: int) -> bytes:
-    names = [f"input{index}" for index in range(len(inputs))]
-    written = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        # The tracing exporter takes a second where the `torch.export` one takes ten, on a user's first scan.
-        torch.onnx.export(
-            module.eval(),
-            tuple(map(torch.from_numpy, inputs)),
-            written,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=17,
-            input_names=names,
-            dynamic_axes={name: dict(enumerate(["batch", "steps"][:free_axes])) for name in names},
-        )
-    model = onnx.load_from_string(written.getvalue())
-    onnx.helper.set_model_props(model, metadata)
-    serialised: bytes = model.SerializeToString()
-    return serialised

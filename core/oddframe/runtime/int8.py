@@ -43,7 +43,7 @@ def _product(editor: Editor, given: str, weight: NDArray[np.float32]) -> str:
     levels = np.rint(weight / column_scales).astype(np.int8)
 
     rows = add("Reshape", add("MatMul", add("Reshape", given, [-1, block]), rotation), [-1, inputs])
-    highest, lowest = (add(reduce, rows, axes=[1], keepdims=0) for reduce in ("ReduceMax", "ReduceMin"))
+    highest, lowest = (add(reduce, rows, [1], keepdims=0) for reduce in ("ReduceMax", "ReduceMin"))
     scales = add("Mul", add("Max", highest, add("Neg", lowest), least), np.float32(1 / 127))
     # Unsigned inputs with signed weights are what VNNI multiplies.
     zeros = add("Expand", np.uint8(128), add("Shape", scales))
