@@ -1,5 +1,7 @@
 """The object that users hold: one model, to scan with, train, measure and save."""
 
+import copy
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +19,7 @@ from oddframe.model.state import Model
 from oddframe.paths import check_path
 from oddframe.progress import Progress, silent
 from oddframe.recipe import Recipe
+from oddframe.runtime.fingerprints import weights_digest
 from oddframe.training.team import own_device
 from oddframe_registry.bundle import Bundle, write_bundle
 
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
     from oddframe.training.extracting import Extracted
     from oddframe.training.fitting import TrainingReport
 
+log = logging.getLogger(__name__)
+
 Paths = str | Path | Iterable[str | Path]
 
 
@@ -40,32 +45,42 @@ class Detector:
 
     def __init__(self, recipe: Recipe, *, name: str, bundle: Bundle | None = None, device: str = "auto") -> None:
         self.name, self.device = name, own_device(device)
-        self._model = Model.of(name, recipe, bundle, self.device)
+        self._base = Model.of(name, recipe, bundle, self.device)
+        """As it was loaded, trained or calibrated."""
+        self._lent_head: TemporalHead | None = None
+        self._edited: Model | None = None
+        """`_base` with the weights that `_lent_head` had when it was last looked at, if they were others."""
+        self._extractor_lent = False
 
     def __repr__(self) -> str:
         return f"Detector({self.name!r}, trained={self.trained}, device={self.device!r})"
 
     @property
     def recipe(self) -> Recipe:
-        return self._model.recipe
+        return self._base.recipe
 
     @property
     def extractor(self) -> Extractor:
-        """A copy of the extractor."""
+        """A copy of the extractor: no change to it is scanned with or saved."""
+        self._extractor_lent = True
         return self._extractor.lent
 
     @property
     def head(self) -> TemporalHead:
-        return self._head.module
+        """The detector follows changes to its weights, and then drops the old weights' metrics and thresholds."""
+        if self._lent_head is None:
+            # A copy, so that a running scan keeps the weights that its thresholds are for.
+            self._lent_head = copy.deepcopy(self._base.head.module)
+        return self._lent_head
 
     @property
     def trained(self) -> bool:
-        return self._model.trained
+        return self._base.trained
 
     @property
     def labels(self) -> tuple[str, ...]:
         """The kinds of incident, or the actions, that it was trained to find."""
-        return tuple(self.thresholds)
+        return tuple(self._base.thresholds) if self.trained else ()
 
     @property
     def thresholds(self) -> dict[str, float]:
@@ -123,7 +138,8 @@ class Detector:
         """
         from oddframe.training.job import fit
 
-        self._model, report = fit(self._model, data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
+        model, report = fit(self._model, data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
+        self._replace_head(model)
         return report
 
     def fit_normal(self, paths: Paths, *, fps: float | None = None, progress: Progress = silent) -> TrainingReport:
@@ -135,7 +151,7 @@ class Detector:
         from oddframe.model.describing import described
 
         prompts = [prompts] if isinstance(prompts, str) else prompts
-        self._model = self._model.with_head(*described(self.recipe, self._extractor, prompts))
+        self._replace_head(self._base.with_head(*described(self.recipe, self._extractor, prompts)))
 
     def calibrate(
         self,
@@ -149,7 +165,8 @@ class Detector:
         from oddframe.detection.calibrating import calibrated
 
         timelines = self.scan_all(paths, fps=fps, progress=progress)
-        self._model, result = calibrated(self._model, timelines, false_alarms_per_day)
+        self._base, result = calibrated(self._model, timelines, false_alarms_per_day)
+        self._edited = None
         return result
 
     def evaluate(
@@ -188,7 +205,7 @@ class Detector:
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write a bundle. `overwrite` allows replacing another bundle, and nothing else."""
-        write_bundle(self._model.bundle(), Path(folder), overwrite=overwrite)
+        write_bundle(self._to_write().bundle(), Path(folder), overwrite=overwrite)
 
     def push_to_hub(
         self,
@@ -203,29 +220,64 @@ class Detector:
 
         `license` is the Hub's name for one, `credit` says who made the data, and `limits` what a user should know.
         """
-        return publish(self._model, repo, private=private, license=license, credit=credit, limits=limits)
+        return publish(self._to_write(), repo, private=private, license=license, credit=credit, limits=limits)
 
     def export(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write it as one ONNX graph, from a video's uint8 steps to the scores that `scan` gives them."""
-        thresholds = self._model.thresholds
+        model = self._to_write()
+        thresholds = model.thresholds
         from oddframe.model.exporting import export
 
-        export(self.recipe, self._extractor, self._head, thresholds, Path(path), overwrite=overwrite)
+        export(model.recipe, model.extractor, model.head, thresholds, Path(path), overwrite=overwrite)
 
     def check(self) -> None:
         """Raise now whatever building the model would raise later."""
-        self._model.check()
+        self._base.check()
+
+    @property
+    def _model(self) -> Model:
+        """With the head's weights as the program has them now."""
+        if self._lent_head is None or not self.trained:
+            return self._base
+        from oddframe.model.edits import edited_weights
+
+        weights = edited_weights(self._lent_head, self._base.head.module)
+        if weights is None:
+            self._edited = None
+        elif self._edited is None or weights_digest(weights) != weights_digest(self._edited.head.weights):
+            if self._edited is None:
+                log.warning(
+                    "the head's weights have changed, so its metrics are dropped and its thresholds are 0.5; "
+                    "`calibrate` chooses a new threshold"
+                )
+            self._edited = self._base.with_edited_head(weights)
+        return self._edited or self._base
+
+    def _replace_head(self, model: Model) -> None:
+        self._base, self._lent_head, self._edited = model, None, None
+
+    def _to_write(self) -> Model:
+        if self._extractor_lent:
+            from oddframe.model.edits import same_weights
+
+            if not same_weights(self._extractor.module, self._extractor.lent):
+                log.warning(
+                    "`detector.extractor` is a copy, so the model is written without your changes to it; "
+                    "`fit` trains the extractor if training.end_to_end is set"
+                )
+        return self._model
 
     @property
     def _extractor(self) -> FrozenExtractor:
-        return self._model.extractor
+        return self._base.extractor
 
     @property
     def _head(self) -> Head:
         return self._model.head
 
     def _scanner(self) -> Scanner:
-        return Scanner(self.name, self.recipe, self._extractor, self._head, self._model.thresholds)
+        model = self._model
+        return Scanner(self.name, model.recipe, model.extractor, model.head, model.thresholds)
 
     def _source_names(self, paths: Paths) -> list[str]:
         paths = [paths] if isinstance(paths, str | Path) else list(paths)

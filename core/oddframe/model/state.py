@@ -15,6 +15,11 @@ from oddframe_registry.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
+Metrics = dict[str, dict[str, float | None]]
+
+_DEFAULT_THRESHOLD = 0.5  # a logit of 0
+_EDITED = "Its weights were changed after it learned from the data above, and its accuracy has not been measured since."
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -39,7 +44,8 @@ class Model:
             if taught_by or before.extractor == recipe.extractor:
                 weights = _under("extractor.", bundle.weights)
             if same_extractor and before.head.name == recipe.head.name:
-                stored = Bundle(manifest, _under("head.", bundle.weights))
+                metrics = _metrics_under(recipe, manifest.metrics, before)
+                stored = Bundle(manifest.model_copy(update={"metrics": metrics}), _under("head.", bundle.weights))
             trained = _behind_the_head(before) == _behind_the_head(recipe)
         extractor = FrozenExtractor(recipe, weights, device, taught_by)
         return cls(name, recipe, extractor, _head(recipe, extractor, stored if trained else None), stored, trained)
@@ -67,6 +73,13 @@ class Model:
         """The same head, with other thresholds, figures or credits."""
         return replace(self, stored=Bundle(manifest, self.head.weights))
 
+    def with_edited_head(self, weights: Weights) -> Self:
+        """Nothing that was measured or chosen for the old weights holds for these. The data's credit is still owed."""
+        thresholds = dict.fromkeys(self.manifest.labels, _DEFAULT_THRESHOLD)
+        manifest = self.manifest.model_copy(update={"thresholds": thresholds, "metrics": {}, "limits": _EDITED})
+        stored = Bundle(manifest, weights)
+        return replace(self, head=_head(self.recipe, self.extractor, stored), stored=stored)
+
     def start(self) -> Bundle | None:
         """The head that training goes on from."""
         if not self.recipe.training.fine_tune:
@@ -91,6 +104,22 @@ class Model:
             if not self.trained and self.recipe.loss:
                 configured("loss", self.recipe.loss)
             _ = self.head.module
+
+
+def threshold_free(metrics: Metrics) -> Metrics:
+    """The metrics that follow from the scores alone, whatever turns those into events."""
+    kept = {
+        how: {name: value for name, value in measured.items() if "auc" in name or "average_precision" in name}
+        for how, measured in metrics.items()
+    }
+    return {how: measured for how, measured in kept.items() if measured}
+
+
+def _metrics_under(recipe: Recipe, metrics: Metrics, measured_with: Recipe) -> Metrics:
+    """Those that still hold under `recipe`."""
+    if recipe.window != measured_with.window:
+        return {}
+    return metrics if recipe.events == measured_with.events else threshold_free(metrics)
 
 
 def _head(recipe: Recipe, extractor: FrozenExtractor, trained: Bundle | None) -> Head:
