@@ -12,6 +12,7 @@ from oddframe.errors import ConfigError
 from oddframe.interfaces.config import Config
 
 _MOST_STEP_BYTES = 2**26  # 32 frames of 800x800 fit
+_ENOUGH_FPS = 5.0  # unless an extractor asks for more
 
 
 class Sampling(Config):
@@ -24,6 +25,9 @@ class Sampling(Config):
     spacing_s: float = Field(default=0.04, gt=0, description="Time between the frames of a step.")
     grey: bool = False
     keep_aspect: bool = Field(default=False, description="Add black bars instead of stretching the picture.")
+    min_fps: float | None = Field(
+        default=None, ge=0, description="Movement at fewer new frames a second is a gap. See `lowest_fps`."
+    )
 
     @model_validator(mode="after")
     def _a_step_fits_in_memory(self) -> Self:
@@ -31,6 +35,13 @@ class Sampling(Config):
             pictures = f"{self.frames} frames of {self.width}x{self.height}"
             raise ConfigError(f"a step of {pictures} has {size:,} bytes, and the limit is {_MOST_STEP_BYTES:,}")
         return self
+
+    @property
+    def lowest_fps(self) -> float:
+        """`min_fps`, or else 0 for steps of one frame, and for others the rate at which half their frames repeat."""
+        if self.min_fps is not None:
+            return self.min_fps
+        return 0.0 if self.frames == 1 else min(0.5 / self.spacing_s, _ENOUGH_FPS)
 
     @property
     def step_shape(self) -> tuple[int, int, int, int]:

@@ -12,6 +12,7 @@ from oddframe import core
 from oddframe_plugins.motion import flow
 
 _FRAMES, _SPACING_S = 4, 0.1  # any footage of ten frames a second or more gives the same steps
+_MIN_FPS = 5  # cctv-fast finds 65% of the fights that it finds at full rate; at 4 it is 45%, and at 2 none
 _WIDTH = 96  # that speeds are measured in pixels of, whatever `size` is
 _CUT = 0.15  # the likeness below which two frames are not of one shot; at twice that they fully are
 
@@ -41,7 +42,13 @@ class Motion(core.Extractor):
         width, height, cell = self.config.size, self.config.size * 3 // 4, self.config.cell
         stride_s = round((_FRAMES - 1) * _SPACING_S, 6)  # so each pair of frames is in one step
         self.sampling = core.Sampling(
-            width=width, height=height, stride_s=stride_s, frames=_FRAMES, spacing_s=_SPACING_S, grey=True
+            width=width,
+            height=height,
+            stride_s=stride_s,
+            frames=_FRAMES,
+            spacing_s=_SPACING_S,
+            grey=True,
+            min_fps=_MIN_FPS,
         )
         self.features = core.FeatureSpec(dim=9, space="motion", grid=(height // cell, width // cell))
 
