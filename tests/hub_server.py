@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -32,7 +33,10 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.large_files, self.requests = {}, {}, []
+        self.user_agents = set()
         self.down = False
+        self.faults = {}
+        """For a request that holds a key: a function to call with the handler in place of the route, and the route."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -44,12 +48,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.logged_in = self.headers.get("Authorization") == f"Bearer {TOKEN}"
         request = f"{self.command} {self.path.partition('?')[0]}"
         self.server.requests.append(request)
+        self.server.user_agents.add(self.headers.get("User-Agent"))
         if self.server.down:
             return None  # the connection closes with no answer
-        if self.command == "POST" and not self.logged_in:
+        if self.command in ("POST", "DELETE") and not self.logged_in:
             return self.answer(401, {"error": "Invalid username or password."})
         for pattern, route in {
             "POST /api/repos/create": self.create,
+            "DELETE /api/repos/delete": self.delete,
             "POST /api/validate-yaml": lambda: self.answer(200, {}),
             f"POST /api/models/{_REPO}/preupload/main": self.preupload,
             f"POST /api/models/{_REPO}/commit/main": self.commit,
@@ -59,10 +65,12 @@ class _Handler(BaseHTTPRequestHandler):
             f"(?:GET|HEAD) /{_REPO}/resolve/([^/]+)/(.+)": self.resolve,
         }.items():
             if found := re.fullmatch(pattern, request):
-                return route(*map(unquote, found.groups()))
+                usual = partial(route, *map(unquote, found.groups()))
+                fault = next((fault for part, fault in self.server.faults.items() if part in request), None)
+                return fault(self, usual) if fault else usual()
         return self.answer(404)
 
-    do_GET = do_HEAD = do_POST = do_PUT = serve  # noqa: N815
+    do_DELETE = do_GET = do_HEAD = do_POST = do_PUT = serve  # noqa: N815
 
     def answer(self, status, content=b"", headers=()):
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
@@ -80,9 +88,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.repos.setdefault(name, Repo(asked.get("private") or asked.get("visibility") == "private"))
         self.answer(status, {"url": f"{self.server.url}/{name}"})
 
+    def delete(self):
+        asked = json.loads(self.body)
+        del self.server.repos[f"{asked['organization']}/{asked['name']}"]
+        self.answer(200)
+
     def info(self, name):
         if repo := self.visible(name):
-            self.answer(200, {"id": name, "private": repo.private})
+            files = [{"rfilename": path} for path in [".gitattributes", *(repo.files if repo.commits else ())]]
+            self.answer(200, {"id": name, "private": repo.private, "siblings": files})
 
     def preupload(self, name):
         paths = [file["path"] for file in json.loads(self.body)["files"]]

@@ -3,8 +3,17 @@
 from pathlib import Path
 
 from oddframe_registry.errors import DownloadError
+from oddframe_registry.telemetry import without_telemetry
 
 LOG_IN = "log in with `hf auth login`, or set HF_TOKEN"
+
+
+def cached(repo: str, filename: str, revision: str | None) -> Path | None:
+    """With no request, not even to refresh a login."""
+    from huggingface_hub import try_to_load_from_cache
+
+    path = try_to_load_from_cache(repo, filename, revision=revision)
+    return Path(path) if isinstance(path, str) else None
 
 
 def download(repo: str, filename: str, revision: str | None, *, most_bytes: int) -> Path:
@@ -12,9 +21,15 @@ def download(repo: str, filename: str, revision: str | None, *, most_bytes: int)
     from huggingface_hub import hf_hub_download
 
     try:
-        size = hf_hub_download(repo, filename, revision=revision, dry_run=True).file_size
-        if size is None or size <= most_bytes:
-            return Path(hf_hub_download(repo, filename, revision=revision))
+        path = cached(repo, filename, revision)
+        if path and path.parent.name == revision:  # a commit cannot have changed
+            return path
+        with without_telemetry():
+            latest = hf_hub_download(repo, filename, revision=revision, dry_run=True)
+            if path and path.parent.name == latest.commit_hash:
+                return path
+            if (size := latest.file_size) is None or size <= most_bytes:
+                return Path(hf_hub_download(repo, filename, revision=revision))
     except Exception as error:  # the client lets its HTTP library's errors through beside its own
         raise DownloadError(_why_not(error, repo, filename, revision)) from error
     raise DownloadError(f"{filename} of {repo} has {size:,} bytes, and the most that is downloaded is {most_bytes:,}")

@@ -1,20 +1,25 @@
 """Bundles on the Hugging Face Hub: their addresses, fetching them and publishing them."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from oddframe_registry.bundle import MOST_WEIGHT_BYTES, WEIGHTS, Bundle, bundle_files, read_weights
 from oddframe_registry.checksums import file_sha256
-from oddframe_registry.downloading import LOG_IN, download
+from oddframe_registry.downloading import LOG_IN, cached, download
 from oddframe_registry.errors import BundleError, DownloadError
 from oddframe_registry.manifest import MANIFEST, MOST_MANIFEST_BYTES, Manifest, parse_manifest
+from oddframe_registry.telemetry import without_telemetry
 
 if TYPE_CHECKING:
-    from huggingface_hub import HfApi
+    from huggingface_hub import HfApi, ModelInfo
+
+log = logging.getLogger(__name__)
 
 SCHEME = "hf://"
 
@@ -54,10 +59,8 @@ def fetch_manifest(address: Address) -> tuple[Manifest, Address]:
 
 def cached_manifest(address: Address) -> Manifest | None:
     """With no request."""
-    from huggingface_hub import try_to_load_from_cache
-
-    path = try_to_load_from_cache(address.repo, MANIFEST, revision=address.revision)
-    return parse_manifest(Path(path), where=str(address)) if isinstance(path, str) else None
+    path = cached(address.repo, MANIFEST, address.revision)
+    return parse_manifest(path, where=str(address)) if path else None
 
 
 def fetch_bundle(address: Address) -> Bundle:
@@ -86,9 +89,9 @@ def push_bundle(bundle: Bundle, repo: str, *, private: bool) -> Address:
             raise BundleError(f"nothing was published, because {key.lstrip('.')} of the manifest holds {kind}")
     files, api = bundle_files(bundle, address=str(address)), HfApi()
     try:
-        _create(api, address.repo, private=private)
-        operations = [CommitOperationAdd(name, content) for name, content in files.items()]
-        commit = api.create_commit(address.repo, operations, commit_message="Publish an oddframe model")
+        with without_telemetry(), _repository(api, address.repo, private=private):
+            operations = [CommitOperationAdd(name, content) for name, content in files.items()]
+            commit = api.create_commit(address.repo, operations, commit_message="Publish an oddframe model")
     except BundleError:
         raise
     except Exception as error:  # the client lets its HTTP library's errors through beside its own
@@ -98,23 +101,55 @@ def push_bundle(bundle: Bundle, repo: str, *, private: bool) -> Address:
     return Address(address.repo, commit.oid, hashlib.sha256(files[MANIFEST]).hexdigest())
 
 
-def _create(api: HfApi, repo: str, *, private: bool) -> None:
-    """Creating a repository that exists would leave it as visible as it was, and say nothing."""
+@contextmanager
+def _repository(api: HfApi, repo: str, *, private: bool) -> Iterator[None]:
+    """Inside the block `repo` exists, as visible as was asked. If it is new and the block fails, it is deleted."""
     from huggingface_hub.errors import HfHubHTTPError
 
+    existing = _info(api, repo)
+    new = existing is None
     try:
-        api.create_repo(repo, private=private)
-    except HfHubHTTPError as error:
-        # An account may be allowed to write to a repository that it could not have created.
-        if error.response.status_code != 409 and not api.repo_exists(repo):
-            raise
-        if bool(api.model_info(repo).private) == private:
+        if new:
+            try:
+                api.create_repo(repo, private=private)
+            except HfHubHTTPError as error:
+                if error.response.status_code != 409:
+                    raise
+                new = False  # someone else has just created it
+                existing = api.model_info(repo)
+        if existing is not None and bool(existing.private) != private:
+            if private:
+                problem = "is public, so nothing was published; --public (private=False in Python) allows that"
+            else:
+                problem = "is private, so nothing was published; make it public on the Hub first, with all its history"
+            raise BundleError(f"{repo} exists and {problem}")
+        yield
+    except BaseException:  # Ctrl-C too, and a creation whose answer was lost
+        if new:
+            _delete_if_empty(api, repo)
+        raise
+
+
+def _info(api: HfApi, repo: str) -> ModelInfo | None:
+    from huggingface_hub.errors import RepositoryNotFoundError
+
+    try:
+        return api.model_info(repo)
+    except RepositoryNotFoundError:
+        return None
+
+
+def _delete_if_empty(api: HfApi, repo: str) -> None:
+    """Files in it are another push's, or those of a commit that arrived though its answer did not."""
+    try:
+        if (info := _info(api, repo)) is None:
             return
-        if private:
-            problem = "is public, so nothing was published; --public (private=False in Python) allows that"
+        if info.siblings is not None and all(file.rfilename == ".gitattributes" for file in info.siblings):
+            api.delete_repo(repo)
         else:
-            problem = "is private, so nothing was published; make it public on the Hub first, with all its history"
-        raise BundleError(f"{repo} exists and {problem}") from error
+            log.warning("the new repository %s has received files, so it stays; see on the Hub what it holds", repo)
+    except Exception as error:  # it must not hide why the push failed
+        log.warning("an empty repository %s may be left on the Hub, as it could not be deleted: %s", repo, error)
 
 
 def _texts(value: object, key: str = "") -> Iterator[tuple[str, str]]:

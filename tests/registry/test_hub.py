@@ -1,14 +1,15 @@
 """The real Hub client, against a server on loopback."""
 
+import io
 import json
 import re
 from pathlib import Path
 
 import pytest
-from huggingface_hub import ModelCard, constants
+from huggingface_hub import HfApi, ModelCard, constants
 from huggingface_hub.utils import _http
 
-from hub_server import TOKEN
+from hub_server import TOKEN, Repo
 from oddframe import core
 from oddframe.discovery import catalog
 from oddframe_registry import hub as hub_module
@@ -97,6 +98,64 @@ def test_pushing_needs_a_login_a_trained_model_and_a_repository(hub, oddframe, t
         assert (result.exit_code, message in result.stderr, hub.requests) == (status, True, [])
     monkeypatch.delenv("HF_TOKEN")
     assert "hf auth login" in oddframe("push", toy_model, "ada/alarms").stderr
+
+
+def refuse(handler, usual):
+    handler.answer(400, {"error": "Refused.", "errors": [{"message": "no such licence"}]})
+
+
+def lose_the_answer(handler, usual):
+    connection, handler.wfile = handler.wfile, io.BytesIO()
+    usual()
+    handler.wfile = connection
+
+
+@pytest.mark.parametrize("step", ["validate-yaml", "preupload", "objects/batch", "/large/", "commit/main"])
+def test_a_failed_push_deletes_only_the_repository_that_it_created(hub, detector, step):
+    hub.repos["ada/empty"], hub.faults[step] = Repo(private=True), refuse
+    for repo in ("ada/new", "ada/empty"):
+        with pytest.raises(core.BundleError, match=f"could not publish to {repo}"):
+            detector.push_to_hub(repo)
+    assert hub.repos == {"ada/empty": Repo(private=True)}
+
+
+def test_a_creation_whose_answer_is_lost_leaves_nothing(hub, detector):
+    hub.faults["repos/create"] = lose_the_answer
+    with pytest.raises(core.BundleError):
+        detector.push_to_hub("ada/alarms")
+    assert (hub.requests[-1], hub.repos) == ("DELETE /api/repos/delete", {})
+
+
+def test_an_interrupted_push_leaves_nothing(hub, detector, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(HfApi, "preupload_lfs_files", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        detector.push_to_hub("ada/alarms")
+    assert (hub.requests[-1], hub.repos) == ("DELETE /api/repos/delete", {})
+
+
+def test_a_repository_that_someone_else_creates_meanwhile_is_not_deleted(hub, detector):
+    def lose_the_race(handler, usual):
+        hub.repos["ada/alarms"] = Repo(private=True)
+        usual()
+
+    hub.faults = {"repos/create": lose_the_race, "validate-yaml": refuse}
+    with pytest.raises(core.BundleError, match="no such licence"):
+        detector.push_to_hub("ada/alarms")
+    assert list(hub.repos) == ["ada/alarms"]
+
+
+@pytest.mark.parametrize(
+    ("faults", "warning"),
+    [({"commit/main": lose_the_answer}, "has received files"), ({"yaml": refuse, "delete": refuse}, "may be left")],
+)
+def test_a_new_repository_that_has_to_stay_is_named(hub, detector, caplog, faults, warning):
+    hub.faults = faults
+    with pytest.raises(core.BundleError, match="could not publish"):
+        detector.push_to_hub("ada/alarms")
+    assert (list(hub.repos), warning in caplog.text) == (["ada/alarms"], True)
 
 
 @pytest.mark.parametrize("how", ["unreachable", "switched off"])
