@@ -13,7 +13,8 @@ from oddframe.interfaces.dataset import NORMAL, Dataset, Record
 from oddframe.interfaces.labels import Labels
 from oddframe.paths import check_path
 from oddframe.suggestions import did_you_mean
-from oddframe.video.listing import FEATURES_SUFFIX, VIDEO_SUFFIXES
+from oddframe.video.listing import FEATURES_SUFFIX
+from oddframe.video.sniffing import may_hold_video
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +72,7 @@ def _plain(name: str) -> str:
 def _layout(data: str | Path) -> tuple[str, dict[str, str], Path]:
     check_path(data, what="the path of the data", for_addresses="download or record the footage first")
     if (path := Path(data)).exists():
-        alone = path.suffix.lower() in (*VIDEO_SUFFIXES, FEATURES_SUFFIX)
-        return "folder" if path.is_dir() else _ONE_SOURCE if alone else "csv", {}, path
+        return "folder" if path.is_dir() else _ONE_SOURCE if _is_source(path) else "csv", {}, path
     named, colon, root = str(data).partition(":")
     name, *pairs = named.split(",")
     known = installed().names("dataset")
@@ -82,6 +82,13 @@ def _layout(data: str | Path) -> tuple[str, dict[str, str], Path]:
     if colon:
         raise DataError(f'there is nothing at {data}, and no data set named "{name}".{did_you_mean(name, known)}')
     raise DataError(f"there is no folder or CSV file at {data}")
+
+
+def _is_source(file: Path) -> bool:
+    try:
+        return file.suffix.lower() == FEATURES_SUFFIX or (file.is_file() and may_hold_video(file))
+    except OSError as error:
+        raise DataError(f"{file}: {error.strerror}") from error
 
 
 def labels_of(records: list[Record], *, exclusive: bool) -> Labels:

@@ -1,8 +1,6 @@
 """Reading a folder of pictures as the frames of one video."""
 
 import itertools
-import re
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
@@ -14,7 +12,7 @@ from oddframe.errors import VideoError
 from oddframe.video.clock import DAMAGED, MISSING
 from oddframe.video.container import MAX_PIXELS, SIZE_LIMIT, check_file
 from oddframe.video.frames import Frame, Gap
-from oddframe.video.listing import pictures_in
+from oddframe.video.listing import LEAST_FRAMES, pictures_in, series_of
 from oddframe.video.video import Video
 
 # Straight to the decoder: opening each picture as a container would decode it twice.
@@ -56,16 +54,14 @@ class FrameFolder(Video):
 
 def numbered(pictures: list[Path]) -> dict[Path, int]:
     """Each frame's number. Names that count up from 0 or 1 show which frames are missing, and which are strays."""
-    series: dict[str, dict[Path, int]] = defaultdict(dict)
-    for path in pictures:
-        if found := re.fullmatch(r"(.*?)([0-9]{1,9})([^0-9]*)", path.stem):
-            series[f"{found[1]}/{found[3]}"][path] = int(found[2])
-    longest = max(series.values(), key=len, default={})
+    longest, *others = series_of(pictures) or [{}]
     steps = [later - earlier for earlier, later in itertools.pairwise(longest.values())]
     if len(longest) > 0.9 * len(pictures) and min(steps, default=0) > 0 and steps.count(1) > len(steps) / 2:
         first = min(longest.values())
         if first <= 1:
-            return {path: number - first for path, number in longest.items()}
+            places = {path: number - first for path, number in longest.items()}
+            more = [path for series in others if len(series) >= LEAST_FRAMES for path in series]  # footage, not strays
+            return places | {path: place for place, path in enumerate(more, start=max(places.values()) + 1)}
     return {path: place for place, path in enumerate(pictures)}
 
 

@@ -1,71 +1,113 @@
 """Finding the sources in a folder: video files, and folders of frames."""
 
+import itertools
 import logging
-import os
 import re
-from collections import Counter
-from collections.abc import Iterator
+import stat
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from oddframe.errors import VideoError
 from oddframe.video.container import as_video_error
+from oddframe.video.sniffing import OTHER_SUFFIXES, PICTURE_SUFFIXES, VIDEO_SUFFIXES, may_hold_video
 
 log = logging.getLogger(__name__)
 
-_VIDEO_SUFFIXES = """
-    .264 .265 .3g2 .3gp .asf .av1 .avc .avi .dav .divx .dv .f4v .flv .h263 .h264 .h265 .h266 .hevc .ifv .ivf .m1v
-    .m2t .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg .mts .mxf .nut .obu .ogv .ps .qt .rm .rmvb .ts
-    .vob .webm .wmv .y4m
-"""
-VIDEO_SUFFIXES = frozenset(_VIDEO_SUFFIXES.split())
-PICTURE_SUFFIXES = frozenset([".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"])
 FEATURES_SUFFIX = ".npy"
 OUTPUT_MARK = ".oddframe-output"
 """A folder with a file of this name holds results, such as clips, and is not searched unless it is named."""
+
+LEAST_FRAMES = 10
+"""Beside other footage, a series of fewer pictures is taken for thumbnails."""
+
+type _Kind = Literal["folder", "file", "frames", "unreachable", "other"]
 
 
 def find_videos(path: Path, *, features: bool = False) -> list[Path]:
     """The sources at or below `path`, in natural order. With `features`, its `.npy` files instead.
 
-    A folder with pictures and no videos is one source. So is a file, and a path that is missing or
-    cannot be listed: reading it raises the error, which is then reported like any other source's.
+    A folder of frames is one source. So is a file, and whatever may be footage but cannot be reached or read: reading
+    it raises the error, which is then reported like any other source's.
     """
     passed_over: Counter[str] = Counter()
-    sources = list(_walk(path, features, passed_over, seen=set()))
+    sources = [source for source, _ in _walk(path, features, passed_over, seen=set())]
     if sources and passed_over and not features:
         kinds = ", ".join(f"{count} {suffix}" for suffix, count in passed_over.most_common())
-        log.warning("%s: passed over files that are not named like videos (%s)", path, kinds)
+        log.warning("%s: passed over files that are not videos (%s)", path, kinds)
     return sources
 
 
-def _walk(folder: Path, features: bool, passed_over: Counter[str], seen: set[Path]) -> Iterator[Path]:
+def _walk(folder: Path, features: bool, passed_over: Counter[str], seen: set[Path]) -> Iterator[tuple[Path, _Kind]]:
     try:
-        entries = _visible(folder)
-        folders = {entry for entry in entries if entry.is_dir()}
+        kinds = {entry: _kind(entry, features) for entry in _visible(folder)}
     except OSError:
-        yield folder
+        yield folder, "unreachable"
         return
+    if not kinds and folder.is_symlink():  # a mount point with nothing mounted on it is an empty folder
+        yield folder, "unreachable"
     if folder.resolve() in seen:  # a link back to somewhere already listed
         return
     seen.add(folder.resolve())
-    sources: list[Path] = []
-    others: Counter[str] = Counter()
-    for entry in entries:
-        if entry in folders and os.path.exists(entry / OUTPUT_MARK):  # noqa: PTH110 - never raises
+    # An empty or wiped recording shows what it is only by being named like the others.
+    patterns = {_pattern(entry) for entry, kind in kinds.items() if kind == "file"}
+    sources: list[tuple[Path, _Kind]] = []
+    others: list[Path] = []
+    for entry, kind in kinds.items():
+        if kind == "folder" and (entry / OUTPUT_MARK).exists():
             log.warning("%s: passed over, since it holds oddframe's output; name it to scan it", entry)
-        elif entry in folders:
+        elif kind == "folder":
             sources += _walk(entry, features, passed_over, seen)
-        elif entry.suffix.lower() in ([FEATURES_SUFFIX] if features else VIDEO_SUFFIXES):
-            sources.append(entry)
+        elif kind != "other" or _pattern(entry) in patterns:
+            sources.append((entry, kind))
         else:
-            others[entry.suffix.lower() or "with no suffix"] += 1
-    # Pictures beside videos are their thumbnails, and so is a lone one above folders of frames.
-    pictures = 0 if features else sum(others[suffix] for suffix in PICTURE_SUFFIXES)
-    if pictures > bool(sources) and not any(source.suffix.lower() in VIDEO_SUFFIXES for source in sources):
-        sources.insert(0, folder)
-        others = Counter({suffix: count for suffix, count in others.items() if suffix not in PICTURE_SUFFIXES})
-    passed_over += others
+            others.append(entry)
+    pictures = [entry for entry in others if entry.suffix.lower() in PICTURE_SUFFIXES]
+    if not features and _are_frames(pictures, [kind for _, kind in sources]):
+        sources.insert(0, (folder, "frames"))
+        others = [entry for entry in others if entry.suffix.lower() not in PICTURE_SUFFIXES]
+    passed_over.update(entry.suffix.lower() or "with no suffix" for entry in others)
     yield from sources
+
+
+def _kind(entry: Path, features: bool) -> _Kind:
+    """By `stat`, since `is_dir` says no for a folder that cannot be reached."""
+    suffix = entry.suffix.lower()
+    named = suffix in ([FEATURES_SUFFIX] if features else VIDEO_SUFFIXES)
+    try:
+        mode = entry.stat().st_mode
+        if stat.S_ISDIR(mode):
+            return "folder"
+        return "file" if named or (not features and stat.S_ISREG(mode) and may_hold_video(entry)) else "other"
+    except OSError as error:
+        renamed = isinstance(error, FileNotFoundError) and not entry.is_symlink()  # a recorder's temporary file
+        return "file" if named else "other" if renamed or suffix in OTHER_SUFFIXES else "unreachable"
+
+
+def _pattern(path: Path) -> tuple[str, str]:
+    return re.sub(r"[0-9]", "0", path.stem), path.suffix
+
+
+def _are_frames(pictures: list[Path], below: list[_Kind]) -> bool:
+    """`below` are the sources in and below their folder.
+
+    Beside videos they are thumbnails, unless many more of them are numbered evenly. So is one above folders of frames.
+    """
+    if "file" not in below:
+        return len(pictures) > bool(below)
+    steps = (Counter(b - a for a, b in itertools.pairwise(series.values())) for series in series_of(pictures))
+    evenly = max((1 + count for each in steps for count in each.values()), default=0)
+    return evenly >= max(LEAST_FRAMES, 3 * below.count("file"))
+
+
+def series_of(pictures: Iterable[Path]) -> list[dict[Path, int]]:
+    """The pictures whose names differ only in their last number, with those numbers. The longest series is first."""
+    series: dict[str, dict[Path, int]] = defaultdict(dict)
+    for path in pictures:
+        if found := re.fullmatch(r"(.*?)([0-9]{1,9})([^0-9]*)", path.stem):
+            series[f"{found[1]}/{found[3]}"][path] = int(found[2])
+    return sorted(series.values(), key=len, reverse=True)
 
 
 def pictures_in(folder: Path) -> list[Path]:
@@ -73,7 +115,10 @@ def pictures_in(folder: Path) -> list[Path]:
         entries = _visible(folder)
         pictures = [entry for entry in entries if entry.suffix.lower() in PICTURE_SUFFIXES and not entry.is_dir()]
     if not pictures:
-        raise VideoError("the folder holds no file named like a video, and no frames")
+        empty_link = folder.is_symlink() and not entries
+        raise VideoError(
+            "a link to an empty folder; is its disk mounted?" if empty_link else "the folder holds no videos or frames"
+        )
     return pictures
 
 
