@@ -57,6 +57,35 @@ def test_an_unstated_step_is_assumed_aloud(tmp_path):
     assert "assumed 16 frames" in timeline.notes[0]
 
 
+def cropped(count, axis):
+    return lambda values: np.stack([values] * count, axis)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_axis_whose_length_varies_is_not_averaged_as_crops(tmp_path, axis):
+    records = write_set(tmp_path, shaped=cropped(10, axis))
+    with pytest.raises(core.DataError, match=rf"has 20 entries in .*0\.npy and 21 in .*crop_axis={axis};"):
+        trained(records, **{"extractor.crop_axis": 1 - axis})
+
+
+def test_a_model_keeps_the_number_of_crops_that_it_was_trained_on(tmp_path):
+    trained(write_set(tmp_path / "data", shaped=cropped(10, 1)), **{"extractor.crop_axis": 1}).save(tmp_path / "model")
+    detector, values = core.load(tmp_path / "model", device="cpu"), features(40, (5, 9), seed=99)
+    for readable in (values, cropped(1, 1)(values), cropped(10, 1)(values)):
+        assert len(detector.scan(save(tmp_path / "new.npy", readable)).scores) == 40
+    with pytest.raises(core.VideoError, match=r"\(10, 40, 6\), and the model takes 10 crops on axis 1"):
+        detector.scan(save(tmp_path / "new.npy", cropped(10, 0)(values)))
+
+
+def test_files_may_have_different_crops_if_the_counts_are_listed(tmp_path):
+    records = [
+        *write_set(tmp_path / "a", shaped=cropped(10, 1))[:8],
+        *write_set(tmp_path / "b", shaped=cropped(5, 1))[8:],
+    ]
+    detector = core.load("mil-npy", settings=QUICK | {"extractor.crop_axis": 1, "extractor.crops": [5, 10]})
+    assert detector.fit(records).failed == {}
+
+
 def test_stated_lengths_show_whether_rows_are_steps_or_segments(tmp_path):
     def with_lengths(records, length_s):
         return [core.Record(each.source, each.label, duration_s=length_s(at)) for at, each in enumerate(records)]

@@ -5,7 +5,8 @@ time scale that the model was trained at: a fixed step, or a fixed number of seg
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import median, mode
@@ -32,6 +33,7 @@ class NpyFeatures(core.FeatureReader):
         step_s: float | None = Field(default=None, ge=0.001, le=3600, description="The time that one row covers.")
         segments: int | None = Field(default=None, ge=1, description="Or the rows that every video is divided into.")
         crop_axis: Literal[0, 1] | None = Field(default=None, description="In 3-D files; the crops are averaged.")
+        crops: tuple[int, ...] = Field(default=(), description="How many a 3-D file may have; by default the data's.")
         streams: tuple[_Folder, ...] = Field(default=(), description="Folders whose files of one name are joined.")
 
         @model_validator(mode="after")
@@ -70,22 +72,39 @@ class NpyFeatures(core.FeatureReader):
 
     def suited_to(self, records: Sequence[core.Record], fps: float | None) -> Config:
         config, shapes, steps_s, problem = self.config, [], [], ""
+        crops: dict[int, dict[int, Path]] = defaultdict(dict)  # for each stream, a file with each count
         for record in records[:: 1 + len(records) // _LOOKED_AT]:
             try:
                 arrays = self._open(record.source)
             except core.VideoError as error:
                 problem = problem or f"{record.source}: {error}"
                 continue
+            for stream, array in enumerate(arrays):
+                if array.shape[1] > 1:
+                    crops[stream].setdefault(array.shape[1], record.source)
             shapes.append((len(arrays[0]), sum(array.shape[-1] for array in arrays)))
             steps_s += [record.duration_s / len(arrays[0])] if record.duration_s else [1 / fps] if fps else []
         if not shapes:
             raise core.DataError(f"this model reads .npy files of features, and found none that it can use. {problem}")
         rows, dims = zip(*shapes, strict=True)
-        filled: dict[str, Any] = {"dim": config.dim or mode(dims)}
+        filled: dict[str, Any] = {"dim": config.dim or mode(dims), "crops": config.crops or self._crops(crops.values())}
         if steps_s and not (config.step_s or config.segments):
             divided = len(set(rows)) == 1 and max(steps_s) > 1.5 * min(steps_s)
             filled |= {"segments": rows[0]} if divided else {"step_s": median(steps_s)}
         return self.Config.parse(config.model_dump() | filled, where="extractor")
+
+    def _crops(self, streams: Collection[Mapping[int, Path]]) -> list[int]:
+        """An axis whose length varies from file to file is likely to be time, which must not be averaged away."""
+        for files in streams:
+            if len(files) > 1:
+                (count, file), (other_count, other), *_ = files.items()
+                axis = self.config.crop_axis or 0
+                raise core.DataError(
+                    f"extractor.crop_axis is {axis}, but that axis has {count} entries in {file} and {other_count} in "
+                    f"{other}. If it is time, set extractor.crop_axis={1 - axis}; if the files do have different "
+                    f"crops, list the counts: extractor.crops=[{count},{other_count}]"
+                )
+        return sorted({count for files in streams for count in files})
 
     def read(
         self, source: Path, duration_s: float | None, fps: float | None, notes: list[str]
@@ -140,4 +159,9 @@ class NpyFeatures(core.FeatureReader):
             return array[:, None]
         if self.config.crop_axis is None:
             raise core.VideoError(f"its shape is {array.shape}; set extractor.crop_axis to the axis of its crops")
+        if self.config.crops and array.shape[self.config.crop_axis] not in (1, *self.config.crops):
+            raise core.VideoError(
+                f"its shape is {array.shape}, and the model takes {' or '.join(map(str, self.config.crops))} crops on "
+                f"axis {self.config.crop_axis}; save it in that layout, or as one row for each step"
+            )
         return np.moveaxis(array, self.config.crop_axis, 1)
