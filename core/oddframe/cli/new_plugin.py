@@ -17,7 +17,7 @@ _TEMPLATE = Path(__file__).with_name("plugin_template")
 def new_plugin(name: Annotated[str, typer.Argument(metavar="NAME", help="Such as oddframe-thermal.")]) -> None:
     """Write a plugin in ./NAME, with one of each component, a model and tests."""
     names, folder = _names(name), Path(name)
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    if folder.exists(follow_symlinks=False) and not (folder.is_dir() and not any(folder.iterdir())):
         raise ConfigError(f"./{name} exists, and is not an empty folder")
     for template in _TEMPLATE.rglob("*.tmpl"):
         parts = template.relative_to(_TEMPLATE).with_suffix("").parts

@@ -39,7 +39,11 @@ def check_run_destination(folder: Path, *, overwrite: bool, bundle: str | Path |
     existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise ConfigError(f"cannot write {folder}: {existing} is not a writable folder")
-    names = [entry.name for entry in folder.glob("*") if not entry.name.startswith(".")]
+    try:  # `glob` would take a folder that cannot be listed for an empty one
+        entries = list(folder.iterdir()) if folder.exists(follow_symlinks=False) else []
+    except OSError as error:
+        raise ConfigError(f"cannot write {folder}: {error.strerror}") from error
+    names = [entry.name for entry in entries if not entry.name.startswith(".")]
     if names and not (all(map(_OURS.fullmatch, names)) and holds_run(folder)):
         raise ConfigError(f"{folder} holds files that are not part of a run; choose a new or empty folder")
     if names and not overwrite:
