@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from footage import scene, write_video
 from oddframe import core
 from oddframe.training.data import read_records
 from oddframe.training.stretches import stretches_of
@@ -54,7 +55,14 @@ def test_a_csv_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         (CLEAN.replace("fight", ""), "line 2: the label is missing"),
         (CLEAN.replace("val", "holdout"), 'line 3: the split is "holdout"'),
         (CLEAN.replace("62.5", "62,5"), "line 2: more cells than the header"),
-        (CLEAN.replace("62.5", '"1,234"'), "could be 1234 or 1.234 seconds"),
+        (CLEAN.replace("62.5", '"1,234"'), "could be 1234 or 1.2340"),
+        (CLEAN.replace("62.5", '"1,234 sec"'), "could be 1234 or 1.2340"),
+        (CLEAN.replace("62.5", "1 2"), "not a time from the start"),
+        (CLEAN.replace("62.5", '"1,2.5"'), "not a time from the start"),
+        (CLEAN.replace("62.5,70", '1.200,"1260,5"'), r'line 2: the start "1.200" could be 1200 or 1.2; write one'),
+        ("path;label;start;end\na.mp4;fight;1.200;1.260\n", r'line 2: the start "1.200" could be 1200 or 1.2;'),
+        ("path\tlabel\tstart\tend\na.mp4\tfight\t950\t1.260 s\n", r'the end "1.260 s" could be 1260 or 1.26;'),
+        ("path;label;video_duration\na.npy;fight;1.200\nb.npy;normal;2.5\nc.npy;normal;7,5", "could be 1200 or 1.2;"),
         (CLEAN.replace("62.5", "3:15 PM"), "not a time from the start"),
         (CLEAN.replace("62.5", ""), "both a start and an end"),
         (CLEAN.replace("62.5", "80"), "line 2.*80 s to 70 s"),
@@ -65,6 +73,23 @@ def test_a_csv_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
 def test_a_wrong_or_ambiguous_csv_names_the_cause(tmp_path, text, message):
     with pytest.raises(core.DataError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("row", "times_s"),
+    [
+        ("1.200,1.260", (1.2, 1.26)),
+        ("1.200;62.5", (1.2, 62.5)),
+        ("0.500;1.260", (0.5, 1.26)),
+        ("1.200;1:02.500", (1.2, 62.5)),
+        ("1.2340;1234,567", (1.234, 1234.567)),
+        ("1.200,5;1\u00a0260", (1200.5, 1260)),
+        ("1'200.5;1.000.000", (1200.5, 10**6)),
+    ],
+)
+def test_three_digits_after_a_mark_are_read_where_the_list_shows_what_they_mean(tmp_path, row, times_s):
+    text = "path;label;start;end\na.mp4;fight;".replace(";", ";" if ";" in row else ",") + row
+    assert read(tmp_path, text)[0].intervals_s == (times_s,)
 
 
 def test_a_name_that_starts_with_a_tilde(tmp_path):
@@ -133,6 +158,37 @@ def test_splits_may_sit_under_classes_and_other_folders_are_not_classes(tmp_path
         ("fight/test/door/a.mp4", "fight", "door", "test"),
         ("normal/train/b.mp4", "normal", None, "train"),
     ]
+
+
+@pytest.mark.parametrize("link", ["fight", "train/fight"])
+def test_a_class_that_cannot_be_reached_is_an_error(tmp_path, link):
+    (tmp_path / "train").mkdir()
+    (tmp_path / link).symlink_to(tmp_path / "unmounted")
+    with pytest.raises(core.DataError, match="fight: No such file"):
+        folder_records(tmp_path, "normal/a.mp4", "theft/b.mp4")
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "npy"])
+def test_a_group_that_cannot_be_reached_is_a_source_that_will_fail(tmp_path, suffix):
+    (tmp_path / "fight").mkdir()
+    (tmp_path / "fight" / "yard").symlink_to(tmp_path / "unmounted")
+    found = folder_records(tmp_path, f"fight/a.{suffix}", f"normal/b.{suffix}")
+    assert [source for source, *_ in found] == [f"fight/a.{suffix}", "fight/yard", f"normal/b.{suffix}"]
+
+
+def test_no_video_of_a_folder_of_classes_is_lost_without_a_word(tmp_path, caplog):
+    write_video(tmp_path / "fight" / "a.mp4", scene(("alarm", 1))).rename(tmp_path / "fight" / "a.dat")
+    found = folder_records(tmp_path, "__other__/b.mp4", "__MACOSX/c.mp4", "loose.mp4")
+    assert [source for source, *_ in found] == ["__other__/b.mp4", "fight/a.dat"]
+    assert "in no class's folder: 1" in caplog.text
+
+
+def test_a_published_set_names_a_folder_that_cannot_be_reached(tmp_path, caplog):
+    for name in ("fi1_xvid.avi", "no1_xvid.avi"):
+        (tmp_path / name).touch()
+    (tmp_path / "more").symlink_to(tmp_path / "unmounted")
+    assert len(read_records(f"hockey:{tmp_path}")) == 2
+    assert "more was passed over" in caplog.text
 
 
 def test_a_folder_with_no_classes_says_what_was_expected(tmp_path):

@@ -1,11 +1,14 @@
 """A folder with one sub-folder for each class."""
 
 import logging
+import re
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
 from oddframe import core
 from oddframe_plugins.datasets.spellings import SPLITS
+from oddframe_plugins.datasets.tree import VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -17,17 +20,22 @@ class ClassFolders(core.Dataset):
     """
 
     def records(self, root: Path) -> Iterator[core.Record]:
-        if table := next(root.glob("*.csv"), None):
+        entries = sorted(entry for entry in root.iterdir() if not re.match(r"\.|__(MACOSX|pycache__)$", entry.name))
+        if table := next((entry for entry in entries if entry.suffix == ".csv"), None):
             log.warning("labels and groups come from the folders; to use those in %s, give that file instead", table)
-        folders = sorted(entry for entry in root.iterdir() if entry.is_dir() and not entry.name.startswith((".", "__")))
+        # Unlike `is_dir`, `stat` raises for a class that cannot be reached.
+        folders = [entry for entry in entries if stat.S_ISDIR(entry.stat().st_mode)]
         sources = {folder: core.find_videos(folder) for folder in folders}
-        if not any(sources.values()):
-            sources = {folder: core.find_videos(folder, features=True) for folder in folders}
+        if not any(source.exists() for found in sources.values() for source in found):
+            features = {folder: core.find_videos(folder, features=True) for folder in folders}
+            sources = {folder: features[folder] or sources[folder] for folder in folders}
         if not any(sources.values()):
             raise core.DataError(
                 f"{root} has no sub-folders of videos or .npy features; expected one for each class, such as normal/. "
                 "If it is all normal footage, cctv-normal learns from that alone"
             )
+        if loose := [entry for entry in entries if entry.suffix.lower() in VIDEO_SUFFIXES and entry not in sources]:
+            log.warning("passed over videos that are in no class's folder: %d, such as %s", len(loose), loose[0])
         for folder, found in sources.items():
             if not found:
                 log.warning("%s holds no videos, so it is not a class", folder)
@@ -38,7 +46,7 @@ def _record(source: Path, root: Path) -> core.Record:
     *folders, own = source.relative_to(root).parts
     split = next((SPLITS[name.lower()] for name in folders[:2] if name.lower() in SPLITS), None)
     names = [name for depth, name in enumerate(folders) if depth > 1 or name.lower() not in SPLITS]
-    if not names and not source.is_dir():
+    if not names and not stat.S_ISDIR(source.stat().st_mode):
         raise core.DataError(f"{source} is in no class's folder")
     label, *below = names or [own]  # a class's folder may itself hold frames
     return core.Record(source, label, group=below[0] if below else None, split=split)

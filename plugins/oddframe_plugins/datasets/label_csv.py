@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from oddframe import core
-from oddframe_plugins.datasets.spellings import SPLITS, parse_seconds
+from oddframe_plugins.datasets.spellings import SPLITS, decimal_mark, parse_seconds
 
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 256 * 2**20
 
 _HEADER_WITHIN = 50  # rows
+_TIMES = ("start", "end", "video duration")
 _COLUMNS = {
     "path": r"(file|video)?path|file(name)?|video",
     "label": r"label|class",
@@ -39,9 +40,13 @@ class LabelCsv(core.Dataset):
         if root.stat().st_size > MAX_BYTES:
             raise core.DataError(f"{root} is above the limit of {MAX_BYTES >> 20} MB for a list of labels")
         try:
-            for line, cells in _rows(root.read_text(encoding="utf-8-sig"), root):
+            separator, rows = _table(root.read_text(encoding="utf-8-sig"), root)
+            marks = {decimal_mark(cells.get(name, "")) for _, cells in rows for name in _TIMES}
+            # Spreadsheets turn to other separators where the comma marks decimals, and the point thousands.
+            decimal_point = "," not in marks and (separator == "," or "." in marks)
+            for line, cells in rows:
                 try:
-                    yield _record(cells, root.parent)
+                    yield _record(cells, root.parent, decimal_point)
                 except core.DataError as error:
                     raise core.DataError(f"{root}, line {line}: {error}") from error
         except UnicodeDecodeError as error:
@@ -50,8 +55,8 @@ class LabelCsv(core.Dataset):
             raise core.DataError(f"{root} is not valid CSV: {error}") from error
 
 
-def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the header, with their line numbers. The separator is the one that makes a header appear."""
+def _table(text: str, path: Path) -> tuple[str, list[tuple[int, dict[str, str]]]]:
+    """The separator that makes a header appear, and the rows below that, with their line numbers."""
     for separator in ",;\t|":
         rows = _numbered(text, separator)
         for _, header in itertools.islice(rows, _HEADER_WITHIN):
@@ -59,6 +64,7 @@ def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             if "path" not in columns or "label" not in columns:
                 continue
             _check_header(header, columns, path)
+            found = []
             for line, row in rows:
                 named = list(zip(columns, row, strict=False))
                 # An open quote swallows the rows below it; only a column that is not used may span lines.
@@ -69,8 +75,8 @@ def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                         f"{path}, line {line}: more cells than the header has; quote a value that holds {separator!r}"
                     )
                 if any(cell.strip() for cell in row) and row != header:  # lists that were joined repeat it
-                    yield line, {name: cell.strip() for name, cell in named if name}
-            return
+                    found.append((line, {name: cell.strip() for name, cell in named if name}))
+            return separator, found
     raise core.DataError(f"{path} has no header with the columns path and label; the others are optional")
 
 
@@ -105,7 +111,7 @@ def _check_header(header: list[str], columns: list[str | None], path: Path) -> N
             log.warning('%s: the column "%s" is not used', path, cell)
 
 
-def _record(cells: dict[str, str], folder: Path) -> core.Record:
+def _record(cells: dict[str, str], folder: Path, decimal_point: bool) -> core.Record:
     for needed in ("path", "label"):
         if not cells.get(needed) or "\0" in cells[needed]:
             raise core.DataError(f"the {needed} is missing")
@@ -115,7 +121,7 @@ def _record(cells: dict[str, str], folder: Path) -> core.Record:
     rest = cells.get("rest", "").lower()
     if rest not in ("", core.NORMAL, "unknown"):
         raise core.DataError(f'the rest is "{cells["rest"]}"; it can be normal or unknown')
-    times_s = [_seconds(cells, name) for name in ("start", "end") if cells.get(name)]
+    times_s = [_seconds(cells, name, decimal_point) for name in ("start", "end") if cells.get(name)]
     if len(times_s) == 1:
         raise core.DataError("give both a start and an end, or neither")
     return core.Record(
@@ -124,13 +130,13 @@ def _record(cells: dict[str, str], folder: Path) -> core.Record:
         intervals_s=((times_s[0], times_s[1]),) if times_s else (),
         group=cells.get("group") or None,
         split=SPLITS.get(split),
-        duration_s=_seconds(cells, "video duration") if cells.get("video duration") else None,
+        duration_s=_seconds(cells, "video duration", decimal_point) if cells.get("video duration") else None,
         rest_unknown=rest == "unknown",
     )
 
 
-def _seconds(cells: dict[str, str], name: str) -> float:
+def _seconds(cells: dict[str, str], name: str, decimal_point: bool) -> float:
     try:
-        return parse_seconds(cells[name])
+        return parse_seconds(cells[name], decimal_point=decimal_point)
     except ValueError as error:
         raise core.DataError(f'the {name} "{cells[name]}" {error}') from error

@@ -12,7 +12,7 @@ from oddframe import core
 log = logging.getLogger(__name__)
 
 # What the sets are published in, and what people convert them to.
-_VIDEO_SUFFIXES = frozenset([".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"])
+VIDEO_SUFFIXES = frozenset([".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"])
 
 
 class Tree:
@@ -31,7 +31,10 @@ class Tree:
             seen.add(real)
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             self.files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
-        self.videos = [path for path in self.files if path.suffix.lower() in _VIDEO_SUFFIXES]
+        self.videos = [path for path in self.files if path.suffix.lower() in VIDEO_SUFFIXES]
+        for path in self.files:  # a video that is missing is reported when it is read
+            if path.suffix.lower() not in VIDEO_SUFFIXES and not path.exists():
+                log.warning("%s was passed over: it cannot be reached; is its disk mounted?", path)
 
     def mislaid(self, problem: str) -> core.DataError:
         return core.DataError(f"{self.root} {problem}. Expected {self.layout}.")
