@@ -7,6 +7,7 @@ import itertools
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -41,12 +42,10 @@ class LabelCsv(core.Dataset):
             raise core.DataError(f"{root} is above the limit of {MAX_BYTES >> 20} MB for a list of labels")
         try:
             separator, rows = _table(root.read_text(encoding="utf-8-sig"), root)
-            marks = {decimal_mark(cells.get(name, "")) for _, cells in rows for name in _TIMES}
-            # Spreadsheets turn to other separators where the comma marks decimals, and the point thousands.
-            decimal_point = "," not in marks and (separator == "," or "." in marks)
+            decimal = _decimal_mark_of([cells for _, cells in rows], separator)
             for line, cells in rows:
                 try:
-                    yield _record(cells, root.parent, decimal_point)
+                    yield _record(cells, root.parent, decimal)
                 except core.DataError as error:
                     raise core.DataError(f"{root}, line {line}: {error}") from error
         except UnicodeDecodeError as error:
@@ -111,17 +110,31 @@ def _check_header(header: list[str], columns: list[str | None], path: Path) -> N
             log.warning('%s: the column "%s" is not used', path, cell)
 
 
-def _record(cells: dict[str, str], folder: Path, decimal_point: bool) -> core.Record:
+def _decimal_mark_of(rows: list[dict[str, str]], separator: str) -> str | None:
+    """None if the list shows both, or neither. Where the comma marks decimals, spreadsheets part cells otherwise."""
+    marks = {mark for cells in rows for name in _TIMES if (mark := decimal_mark(cells.get(name, "")))}
+    if separator == ",":
+        marks.add(".")
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _keyword(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).lower().removesuffix(".")
+
+
+def _record(cells: dict[str, str], folder: Path, decimal: str | None) -> core.Record:
     for needed in ("path", "label"):
-        if not cells.get(needed) or "\0" in cells[needed]:
+        if not cells.get(needed):
             raise core.DataError(f"the {needed} is missing")
-    split = cells.get("split", "").lower()
+        if "\0" in cells[needed]:
+            raise core.DataError(f"the {needed} holds a NUL character")
+    split = _keyword(cells.get("split", ""))
     if split and split not in SPLITS:
         raise core.DataError(f'the split is "{cells["split"]}"; it can be train, validation or test')
-    rest = cells.get("rest", "").lower()
+    rest = _keyword(cells.get("rest", ""))
     if rest not in ("", core.NORMAL, "unknown"):
         raise core.DataError(f'the rest is "{cells["rest"]}"; it can be normal or unknown')
-    times_s = [_seconds(cells, name, decimal_point) for name in ("start", "end") if cells.get(name)]
+    times_s = [_seconds(cells, name, decimal) for name in ("start", "end") if cells.get(name)]
     if len(times_s) == 1:
         raise core.DataError("give both a start and an end, or neither")
     return core.Record(
@@ -130,13 +143,13 @@ def _record(cells: dict[str, str], folder: Path, decimal_point: bool) -> core.Re
         intervals_s=((times_s[0], times_s[1]),) if times_s else (),
         group=cells.get("group") or None,
         split=SPLITS.get(split),
-        duration_s=_seconds(cells, "video duration", decimal_point) if cells.get("video duration") else None,
+        duration_s=_seconds(cells, "video duration", decimal) if cells.get("video duration") else None,
         rest_unknown=rest == "unknown",
     )
 
 
-def _seconds(cells: dict[str, str], name: str, decimal_point: bool) -> float:
+def _seconds(cells: dict[str, str], name: str, decimal: str | None) -> float:
     try:
-        return parse_seconds(cells[name], decimal_point=decimal_point)
+        return parse_seconds(cells[name], decimal=decimal)
     except ValueError as error:
         raise core.DataError(f'the {name} "{cells[name]}" {error}') from error

@@ -27,17 +27,17 @@ def decimal_mark(text: str) -> str | None:
     return marks[-1] if marks else None
 
 
-def parse_seconds(text: str, *, decimal_point: bool = True) -> float:
+def parse_seconds(text: str, *, decimal: str | None = ".") -> float:
     """Read `75.5`, `75,5`, `1:15.5`, `00:01:15` or `1m 15s`. Raises ValueError, with the reason, for anything else.
 
-    `1,200` has two readings, and so has `1.200` unless its list is known to use a `decimal_point`.
+    `1,200` and `1.200` have two readings, unless their mark is the one that their list is known to use as `decimal`.
     """
     spelt = _plain(text)
-    if (unclear := _TWO_READINGS.search(spelt)) and not (decimal_point and unclear[1] == "."):
+    if (unclear := _TWO_READINGS.search(spelt)) and unclear[1] != decimal:
         whole, fraction = unclear[0].split(unclear[1])
         # With more or fewer than three decimals, it has one reading in any list.
-        decimal = f"{whole}.{fraction}0".rstrip("0").rstrip(".") if fraction.endswith("0") else f"{whole}.{fraction}0"
-        raise ValueError(f"could be {whole}{fraction} or {decimal}; write one of those")
+        small = f"{whole}.{fraction}0".rstrip("0").rstrip(".") if fraction.endswith("0") else f"{whole}.{fraction}0"
+        raise ValueError(f"could be {whole}{fraction} or {small}; write one of those")
     if not unclear:
         spelt = _GROUPED.sub(lambda number: number[0].replace(number[1], ""), spelt)
     if re.search(r"[0-9.,] [0-9.,]", spelt):
