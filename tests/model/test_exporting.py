@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from footage import scene, write_video
 from oddframe import core
+from oddframe.detection.windows import Windower, score_windows
 from oddframe.model import exporting
 from oddframe.recipe import WindowConfig
 from oddframe.runtime.graphs import onnxruntime
@@ -72,8 +73,11 @@ def test_its_windows_are_the_scans(first, second, count):
         return (features[:, :, 0] + 100 * features[:, :1, 0] + 10_000 * mask.sum(1)[:, None, None]) * 1.0
 
     window, values = WindowConfig(steps=max(first, second), hop=min(first, second)), np.arange(count, dtype=np.float32)
-    got = exporting._Windowed(where, window)(torch.from_numpy(values)[:, None, None])
-    assert got.tolist() == exporting._as_scanned(window, where, 1, values[:, None, None]).tolist()
+    features, times_s, windower = values[:, None, None], np.zeros(count), Windower(window)
+    (got,) = exporting._Windowed(lambda *given: [where(*given)], window)(torch.from_numpy(features))
+    windows = [*windower.push(core.Features(features, times_s, times_s, "")), *windower.flush()]
+    scanned = score_windows(windows, where, window.steps, 1)
+    assert got.tolist() == np.concatenate([scores.values for scores in scanned]).tolist()
 
 
 def test_what_cannot_be_exported_rightly_is_not_written(clips, tmp_path):

@@ -3,9 +3,9 @@ import torch
 from torch import nn
 
 from oddframe import core
-from oddframe.detection.windows import pad
-from oddframe.runtime.compiler import compile_module
+from oddframe.runtime.compiler import compile_head
 from oddframe.runtime.eager import StepScores
+from oddframe.runtime.graphs import GraphKey
 from oddframe_plugins.bilt.head import BiLT, reverse_pad
 from oddframe_plugins.bilt.layers import RecurrentStage, SelfAttention
 from oddframe_plugins.losses.focal import FocalLoss
@@ -55,9 +55,8 @@ def test_every_weight_learns(options):
 
 
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
-def test_it_compiles_to_a_graph_that_agrees(options):
-    examples = [pad([torch.randn(n, 1, 12).numpy() for n in lengths], 8) for lengths in ([8, 1], [3, 5, 2], [8])]
-    assert compile_module(StepScores(head_with(**options), LABELS), examples, key="bilt", name="bilt", metadata={})
+def test_it_compiles_to_a_graph_that_agrees(options, empty_cache):
+    assert compile_head(StepScores(head_with(**options), LABELS), key="bilt", template=GraphKey("any"), name="bilt")
 
 
 def test_a_short_clip_is_played_backwards():

@@ -3,9 +3,9 @@ import torch
 from torch import nn
 
 from oddframe import core
-from oddframe.detection.windows import pad
-from oddframe.runtime.compiler import compile_module
+from oddframe.runtime.compiler import compile_head
 from oddframe.runtime.eager import StepScores
+from oddframe.runtime.graphs import GraphKey
 from oddframe_plugins.heads.bi_gru import BiGRU
 from oddframe_plugins.heads.linear import LinearProbe
 from oddframe_plugins.heads.scorer import Scorer
@@ -41,10 +41,9 @@ def test_every_weight_learns(head):
     assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in head.parameters())
 
 
-def test_it_compiles_to_a_graph_that_agrees(head):
-    examples = [pad([torch.randn(n, 1, 12).numpy() for n in lengths], 8) for lengths in ([8, 1], [3, 5, 2], [8])]
+def test_it_compiles_to_a_graph_that_agrees(head, empty_cache):
     scores = StepScores(head, core.Labels(CONTEXT.labels, exclusive=True))
-    assert compile_module(scores, examples, key="head", name="head", metadata={})
+    assert compile_head(scores, key="head", template=GraphKey("any"), name="head")
 
 
 def test_the_bi_gru_has_the_sizes_of_table_3_and_torchs_bidirectional_layers():

@@ -3,13 +3,28 @@ import onnx
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from onnx import helper, numpy_helper
 from torch import nn
 
-from oddframe.runtime.compiler import compile_module, traced
+from oddframe.runtime.compiler import compile_module
 from oddframe.runtime.conv3d import to_conv2d
 from oddframe.runtime.eager import Eager
 from oddframe.runtime.graphs import Graph
 from oddframe_plugins.branch_fusion.extractors import BranchFusionExtractor
+
+
+def as_exported(conv, shape):
+    """Tanh and `conv`. The exporter itself would take a second for each."""
+    weights = [numpy_helper.from_array(values.numpy(), name) for name, values in conv.state_dict().items()]
+    options = {"strides": conv.stride, "pads": conv.padding * 2, "dilations": conv.dilation, "group": conv.groups}
+    nodes = [
+        helper.make_node("Tanh", ["input0"], ["maps"]),
+        helper.make_node("Conv", ["maps", *conv.state_dict()], ["output"], **options),
+    ]
+    given = helper.make_tensor_value_info("input0", onnx.TensorProto.FLOAT, ["batch", *shape[1:]])
+    output = helper.make_tensor_value_info("output", onnx.TensorProto.FLOAT, None)
+    graph = helper.make_graph(nodes, "conv", [given], [output], weights)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
 
 
 @settings(max_examples=60)
@@ -29,9 +44,9 @@ def test_any_convolution_gives_what_it_gave(frames, taps, stride, padding, group
     frames = max(frames, dilation * (taps - 1) + 1 - 2 * padding)
     torch.manual_seed(0)
     conv = nn.Conv3d(3, 6, (taps, 3, 2), (stride, 2, 1), (padding, 1, 0), (dilation, 1, 1), groups, bias)
-    reference = Eager(module := nn.Sequential(nn.Tanh(), conv), "cpu")
+    reference = Eager(nn.Sequential(nn.Tanh(), conv), "cpu")
     maps = np.random.default_rng(0).standard_normal((3, 3, frames, 7, 5), np.float32)
-    model = onnx.load_from_string(traced(module, [[maps[:2]]], reference, {})[0])
+    model = as_exported(conv, maps.shape)
     changed = to_conv2d(model)
     assert changed or not (dilation == 1 and taps > 1 and frames <= 3 * taps)
     np.testing.assert_allclose(Graph(model.SerializeToString())(maps), reference(maps), atol=1e-5)

@@ -1,11 +1,18 @@
 import numpy as np
 import pytest
 import torch
+from torch import nn
+from toy_plugin.parts import PerStep
 
 from oddframe import core
-from oddframe.runtime import fingerprints, hardware
+from oddframe.model.head import Head
+from oddframe.runtime import hardware, onnx_export
+from oddframe.runtime.compiler import compile_head, head_examples, require_agreement
+from oddframe.runtime.eager import StepScores
 from oddframe.runtime.encoding import random_steps
-from oddframe.runtime.graphs import Graph
+from oddframe.runtime.graphs import Graph, GraphKey
+from oddframe.runtime.head_outputs import ScoresAndLogits
+from oddframe.runtime.onnx_export import to_onnx
 
 SCAN = """
 import os, sys
@@ -39,7 +46,7 @@ def test_a_damaged_graph_is_built_again(empty_cache, toy_model, recording):
     for graph in graphs:
         graph.write_bytes(b"junk")
     assert core.load(toy_model, device="cpu").scan(recording).scores.tolist() == before.tolist()
-    assert [graph.stat().st_size > 4 for graph in graphs] == [True, True]
+    assert [graph.stat().st_size > 4 for graph in graphs] == [True] * 3  # the head's also without its weights
 
 
 def test_a_scan_works_when_the_cache_cannot_be_written(empty_cache, toy_model, recording, caplog):
@@ -88,14 +95,67 @@ def test_a_change_to_the_frozen_extractor_reaches_no_graph(empty_cache, toy_mode
     assert len(detector.scan(recording).events) == 1
 
 
-def test_editing_any_file_of_a_plugin_changes_its_digest(tmp_path, monkeypatch):
-    (tmp_path / "edited" / "deep").mkdir(parents=True)
-    monkeypatch.syspath_prepend(tmp_path)
-    digests = set()
-    for source in ("SCALE = 1", "SCALE = 2"):
-        (tmp_path / "edited" / "deep" / "layers.py").write_text(source)
-        digests.add(fingerprints.code_digest.__wrapped__("edited"))
-    assert len(digests) == 2
+def test_what_guards_a_division_is_not_simplified_away():
+    class Guarded(nn.Module):
+        def forward(self, values):
+            return values / (values.square().sum(dim=1, keepdim=True) + 1e-12).sqrt()
+
+    graph = Graph(to_onnx(Guarded(), [np.ones((2, 3), np.float32)], free_axes=1).SerializeToString())
+    assert graph(np.zeros((1, 3), np.float32)).tolist() == [[0, 0, 0]]
+
+
+def test_the_exporter_says_nothing_and_the_warning_gives_its_reason(empty_cache, python, clips, recording):
+    script = """
+import logging, sys
+sys.stderr = sys.stdout
+from oddframe import core
+detector = core.load("toy", settings={"head.name": "branching", "training.epochs": 1}, device="cpu")
+logging.getLogger("oddframe").addHandler(logging.NullHandler())
+logging.getLogger("oddframe.runtime").addHandler(logging.StreamHandler())
+detector.fit(sys.argv[1])
+detector.scan(sys.argv[2])
+"""
+    (line,) = python("-c", script, clips, recording).splitlines()
+    assert line.startswith('the head "branching" runs in PyTorch, which is slower: ')
+    assert "data-dependent" in line
+
+
+def default_head(logit_shift=0.0):
+    """The default model's head, made more confident as fine-tuning on a few marks makes it."""
+    detector = core.load("cctv-fast", device="cpu")
+    weights = detector._head.weights | {"classifier.1.bias": detector._head.weights["classifier.1.bias"] + logit_shift}
+    return Head(detector.recipe, detector._extractor, detector._head.labels, weights)
+
+
+@pytest.mark.parametrize("shift", [-120, -12, -7, 30])
+def test_a_confident_head_runs_as_a_graph(empty_cache, shift):
+    assert isinstance(default_head(shift).scorer().scorer, Graph)
+
+
+@pytest.mark.parametrize("shift", [-40, 40])
+def test_a_confident_head_does_not_hide_a_wrong_graph(empty_cache, shift):
+    graph, other = default_head(shift).scorer().scorer, default_head(shift + 1)
+    with pytest.raises(ValueError, match="other values"):
+        require_agreement(graph, ScoresAndLogits(StepScores(other.module, other.labels)), head_examples(other.module))
+
+
+def test_a_head_that_is_trained_again_is_not_exported_again(detector, clips, recording, monkeypatch):
+    before = detector.scan(recording).scores
+    monkeypatch.setattr(onnx_export, "to_onnx", lambda *_, **__: pytest.fail("exported"))
+    again = core.load("toy", settings={"training.epochs": 1, "training.learning_rate": 0.0123}, device="cpu")
+    again.fit(clips)
+    assert again.scan(recording).scores != pytest.approx(before, abs=0.01)
+    assert isinstance(again._head.scorer().scorer, Graph)
+
+
+def test_a_head_that_keeps_a_weight_outside_its_state_is_exported_again(empty_cache):
+    def compiled(gain):
+        head = PerStep(None, core.HeadContext(core.FeatureSpec(dim=2, space="test"), ("one",), 3))
+        head.register_forward_pre_hook(lambda _, given: (given[0] * gain, given[1]))
+        return compile_head(StepScores(head, core.Labels(("one",))), key=f"{gain}", template=GraphKey("one"), name="")
+
+    assert compiled(2)
+    assert compiled(3)
 
 
 @pytest.mark.parametrize(("devices", "chosen"), [(0, "cpu"), (2, "cuda")])

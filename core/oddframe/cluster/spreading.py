@@ -5,6 +5,7 @@ import os
 import platform
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,8 +82,10 @@ def _in_worker(name: str, shared: list[Any], job: object) -> Any:
 
         prepare, code, device, variables = ray.get(shared[0])
         for package, digest in code.items():
-            if code_digest(package) != digest:
-                raise PluginError(f"the package {package} is missing or differs on {platform.node()}")
+            with suppress(PluginError):
+                if code_digest(package) == digest:
+                    continue
+            raise PluginError(f"the package {package} is missing or differs on {platform.node()}")
         os.environ.update(variables)
         _prepared.clear()
         _prepared[name] = prepare(device)

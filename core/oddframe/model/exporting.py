@@ -2,38 +2,36 @@
 
 import copy
 import json
+import os
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from oddframe import __version__
-from oddframe.detection.windows import Windower, score_windows
 from oddframe.errors import BundleError, PluginError
-from oddframe.interfaces.features import Features
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.recipe import Recipe, WindowConfig
 from oddframe.runtime.cache import replacing
-from oddframe.runtime.compiler import traced
-from oddframe.runtime.eager import Eager, StepScores
-from oddframe.runtime.encoding import random_steps
+from oddframe.runtime.compiler import Examples, checked, extractor_examples
+from oddframe.runtime.eager import StepScores
+from oddframe.runtime.head_outputs import ScoresAndLogits
+from oddframe.runtime.onnx_export import to_onnx
 
 
 class _Windowed(nn.Module):
-    """`Windower` for all the steps at once: features [N, P, D] to scores [N, C]."""
+    """`Windower` for all the steps at once: features [N, P, D] to scores and logits, both [N, C]."""
 
-    def __init__(self, scores: StepScores, window: WindowConfig) -> None:
+    def __init__(self, scores: ScoresAndLogits, window: WindowConfig) -> None:
         super().__init__()
         self.scores, self.steps, self.hop = scores, window.steps, window.hop
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
         places = torch.arange(features.shape[0])
         last_start = (places[-1] + 1 - self.steps).clamp(min=0)
         # How many windows there are must follow from the shape alone.
@@ -41,10 +39,10 @@ class _Windowed(nn.Module):
         starts = torch.minimum(torch.arange(count) * self.hop, last_start)
         taken = starts[:, None] + torch.arange(self.steps)
         mask = taken <= places[-1]
-        scores: Tensor = self.scores(features[torch.minimum(taken, places[-1])] * mask[..., None, None], mask)
+        outputs = self.scores(features[torch.minimum(taken, places[-1])] * mask[..., None, None], mask)
         first_owns = (self.steps + self.hop) // 2
         owners = torch.minimum((places - first_owns + self.hop).clamp(min=0), last_start + self.hop - 1) // self.hop
-        return scores.flatten(0, 1)[owners * self.steps + places - starts[owners]]
+        return tuple(each.flatten(0, 1)[owners * self.steps + places - starts[owners]] for each in outputs)
 
 
 def export(
@@ -56,24 +54,23 @@ def export(
     *,
     overwrite: bool,
 ) -> None:
-    """The graph is written only if it agrees with a scan's own windows, on clips of several lengths."""
-    if path.exists() and not (overwrite and path.suffix.lower() == ".onnx" and path.is_file()):
+    """The graph is written only if it agrees with the modules, on clips of several lengths."""
+    if os.path.lexists(path) and not (overwrite and path.suffix.lower() == ".onnx" and path.is_file()):
         raise BundleError(f"{path} exists; --overwrite (overwrite=True in Python) replaces an earlier .onnx file")
-    windowed = _Windowed(StepScores(copy.deepcopy(head.module).cpu(), head.labels), recipe.window)
+    windowed = _Windowed(ScoresAndLogits(StepScores(copy.deepcopy(head.module).cpu(), head.labels)), recipe.window)
     described: dict[str, Any] = {"oddframe_version": __version__, "labels": head.labels.names, "thresholds": thresholds}
     described |= recipe.model_dump(include={"window", "events"}) | {"exclusive": head.labels.exclusive}
     steps, hop, rng = recipe.window.steps, recipe.window.hop, np.random.default_rng(0)
     features = [
         [rng.standard_normal((n, *extractor.features.shape), np.float32)] for n in (steps + 2 * hop + 1, 1, steps)
     ]
-    as_scanned = partial(_as_scanned, recipe.window, Eager(windowed.scores, "cpu"), len(head.labels.names))
+    features.append([np.zeros((steps, *extractor.features.shape), np.float32)])
     try:
         # Apart, since noise gives a pretrained network much the same features at every step, and would show little.
-        parts = {"head/": traced(windowed, features, as_scanned, {})[0]}
+        parts = {"head/": _exported(windowed, features)}
         if extractor.reader is None:
             module = copy.deepcopy(extractor.module).cpu()
-            pixels = [[random_steps(module.sampling, count)] for count in (2, 1)]
-            parts = {"extractor/": traced(module, pixels, Eager(module, "cpu"), {})[0], **parts}
+            parts = {"extractor/": _exported(module, extractor_examples(module.sampling)), **parts}
             described["sampling"] = module.sampling.model_dump()
     except Exception as error:  # a plugin may use anything
         raise PluginError(f"the model cannot be exported: {str(error).splitlines()[0]}") from error
@@ -83,15 +80,17 @@ def export(
         file.write(model.SerializeToString())
 
 
-def _as_scanned(window: WindowConfig, scorer: Eager, labels: int, values: NDArray[np.float32]) -> NDArray[np.float32]:
-    windower, times_s = Windower(window), np.zeros(len(values))
-    windows = [*windower.push(Features(values, times_s, times_s, "")), *windower.flush()]
-    return np.concatenate([scores.values for scores in score_windows(windows, scorer, window.steps, labels)])
+def _exported(module: nn.Module, examples: Examples) -> onnx.ModelProto:
+    """With only its first output."""
+    model = to_onnx(module, examples[0], free_axes=1)
+    checked(model, module, examples, {})
+    del model.graph.output[1:]
+    return model
 
 
-def _chained(parts: Mapping[str, bytes], labels: int) -> onnx.ModelProto:
+def _chained(parts: Mapping[str, onnx.ModelProto], labels: int) -> onnx.ModelProto:
     """One after another, from an input called `steps` to an output called `scores`."""
-    model, *later = (onnx.compose.add_prefix(onnx.load_from_string(part), prefix) for prefix, part in parts.items())
+    model, *later = (onnx.compose.add_prefix(part, prefix) for prefix, part in parts.items())
     for part in later:
         model = onnx.compose.merge_models(model, part, [(model.graph.output[0].name, part.graph.input[0].name)])
     graph = model.graph

@@ -8,18 +8,18 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from oddframe import __version__
 from oddframe.discovery.catalog import installed
+from oddframe.discovery.hooks import ComponentSpec, Kind
 from oddframe.errors import VideoError
 from oddframe.interfaces.dataset import Record
 from oddframe.interfaces.features import FeatureSpec, Sampling
 from oddframe.recipe import Part, Recipe
 from oddframe.runtime.cache import cache_key
 from oddframe.runtime.encoding import Encoder, random_steps
-from oddframe.runtime.fingerprints import code_digest, weights_digest
-from oddframe.runtime.graphs import Graph
+from oddframe.runtime.fingerprints import code_digest, dependencies_digest, library_version, weights_digest
+from oddframe.runtime.graphs import Graph, GraphKey
 from oddframe.runtime.hardware import cores, limit_torch
 from oddframe.runtime.pipeline import Ended, Item, encode_sources
 from oddframe.runtime.precision import Precision, offer_for, require_near
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _GPU_BATCH_BYTES = 32 * 224 * 224 * 3
+_CODE_BEFORE_FEATURES = ("oddframe.interfaces", "oddframe.model", "oddframe.runtime", "oddframe.video")
 
 
 class FrozenExtractor:
@@ -48,6 +49,11 @@ class FrozenExtractor:
     ) -> None:
         self._recipe, self._stored, self.device, self.taught_by = recipe, weights, device, taught_by
         self._offer = offer_for(device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Sessions and modules stay behind, and the copy makes its own. What was pinned stays pinned."""
+        recipe = self._recipe.model_copy(update={"extractor": self.part}) if "module" in vars(self) else self._recipe
+        return type(self), (recipe, self._stored, self.device, self.taught_by)
 
     @cached_property
     def module(self) -> Extractor:
@@ -128,11 +134,18 @@ class FrozenExtractor:
 
     @cached_property
     def key(self) -> str:
-        return cache_key(__version__, self.part.model_dump(), weights_digest(self.weights), self._offer)
+        """Stands for what decides a video's features. Of its plugin it covers one file, so that editing a head beside
+        it keeps them; the feature cache's probe shows other edits."""
+        code = [code_digest(each) for each in (module_of("extractor", self.part), *_CODE_BEFORE_FEATURES)]
+        return cache_key(self._settings, self._offer, code, library_version("av"))
+
+    @cached_property
+    def _settings(self) -> str:
+        return cache_key(self.part.model_dump(), weights_digest(self.weights))
 
     @cached_property
     def cached_graph(self) -> Graph | None:
-        return Graph.cached(self._graph_key) if self.device == "cpu" else None
+        return Graph.find(self.graph_key) if self.device == "cpu" else None
 
     @property
     def features(self) -> FeatureSpec:
@@ -167,25 +180,32 @@ class FrozenExtractor:
 
     @property
     def code(self) -> str:
-        """A digest of the package that supplies it."""
-        return code_digest(installed().package("extractor", self.part.name))
+        """A digest of all the code that it may run."""
+        return dependencies_digest(installed().package("extractor", self.part.name))
 
     @property
-    def _graph_key(self) -> str:
-        return cache_key(self.key, self.code)
+    def graph_key(self) -> GraphKey:
+        return GraphKey.of(module_of("extractor", self.part), self._settings, self._offer)
 
     def _compile(self) -> Graph | None:
         if self.device != "cpu":
             return None
-        from oddframe.runtime.compiler import compile_module
+        from oddframe.runtime.compiler import compile_module, extractor_examples
 
         module = self.module
         log.info("compiling %s for this and later runs", module.features.space)
         return compile_module(
             module,
-            [[random_steps(module.sampling, count)] for count in (2, 1)],
-            key=self._graph_key,
+            extractor_examples(module.sampling),
+            key=self.graph_key.name,
             name=f'the extractor "{self.part.name}"',
             metadata={"sampling": module.sampling.model_dump_json(), "features": module.features.model_dump_json()},
             precision=self._offer.taken_by(module),
         )
+
+
+def module_of(kind: Kind, part: Part) -> str:
+    """The name of the module that defines a component."""
+    spec = installed().find(kind, part.name).spec
+    assert isinstance(spec, ComponentSpec)
+    return spec.target.partition(":")[0]

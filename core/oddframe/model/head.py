@@ -4,17 +4,12 @@ import json
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from oddframe import __version__
-from oddframe.detection.windows import Scorer, pad
-from oddframe.discovery.catalog import installed
+from oddframe.detection.windows import Scorer
 from oddframe.interfaces.labels import Labels
-from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.extractor import FrozenExtractor, module_of
 from oddframe.recipe import Recipe
-from oddframe.runtime.cache import cache_key
-from oddframe.runtime.fingerprints import code_digest, weights_digest
-from oddframe.runtime.graphs import Graph
+from oddframe.runtime.fingerprints import weights_digest
+from oddframe.runtime.graphs import Graph, GraphKey
 from oddframe_registry.bundle import Weights
 
 if TYPE_CHECKING:
@@ -33,7 +28,12 @@ class Head:
     def __init__(self, recipe: Recipe, extractor: FrozenExtractor, labels: Labels, weights: Weights | None) -> None:
         self._recipe, self._extractor, self.labels = recipe, extractor, labels
         self._stored, self._device = weights, extractor.device
-        self._scorers: dict[str, Ready] = {}
+        self._scorers: dict[GraphKey, Ready] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its weights travel as they are now. The copy makes its own module and session."""
+        weights = self.weights if "module" in vars(self) else self._stored
+        return type(self), (self._recipe, self._extractor, self.labels, weights)
 
     @cached_property
     def module(self) -> TemporalHead:
@@ -51,42 +51,29 @@ class Head:
         return weights_of(self.module)
 
     def cached_scorer(self) -> Ready | None:
-        key = self.key()
-        if key not in self._scorers and self._device == "cpu" and (graph := Graph.cached(key)):
+        key = self.graph_key()
+        if key not in self._scorers and self._device == "cpu" and (graph := Graph.find(key)):
             self._scorers = {key: Ready(graph, json.loads(graph.metadata["reach"]))}
         return self._scorers.get(key)
 
     def scorer(self) -> Ready:
         if scorer := self.cached_scorer():
             return scorer
-        from oddframe.runtime.compiler import compile_module
+        from oddframe.runtime.compiler import compile_head
         from oddframe.runtime.eager import Eager, StepScores
 
-        key, module, graph = self.key(), StepScores(self.module, self.labels, boxes=True), None
-        reach = self.module.reach
+        key, module, graph = self.graph_key(), StepScores(self.module, self.labels, boxes=True), None
         if self._device == "cpu":
             name = f'the head "{self._recipe.head.name}"'
-            metadata, axes = {"reach": json.dumps(reach)}, 1 if reach is None else 2
-            graph = compile_module(module, self._examples(), key=key, name=name, metadata=metadata, free_axes=axes)
-        self._scorers = {key: Ready(graph or Eager(module, self._device), reach)}
+            graph = compile_head(module, key=key.name, template=self.graph_key(weights=False), name=name)
+        self._scorers = {key: Ready(graph or Eager(module, self._device), self.module.reach)}
         return self._scorers[key]
 
     def key(self) -> str:
-        part = self._recipe.head
-        return cache_key(
-            __version__,
-            part.model_dump(mode="json"),
-            code_digest(installed().package("head", part.name)),
-            weights_digest(self.weights),
-            self._extractor.features.model_dump(),
-            vars(self.labels),
-            self._recipe.window.steps,
-        )
+        """Stands for its settings, its weights and all the code that it may run."""
+        return self.graph_key().name
 
-    def _examples(self) -> list[Any]:
-        rng, steps, shape = np.random.default_rng(0), self._recipe.window.steps, self._extractor.features.shape
-        batches = [[steps, 1], [(steps + 1) // 2, 1, steps], [steps]]
-        batches += [] if self.module.reach is None else [[1], [2 * steps + 3, 2]]
-        return [
-            pad([rng.standard_normal((length, *shape), np.float32) for length in lengths], None) for lengths in batches
-        ]
+    def graph_key(self, *, weights: bool = True) -> GraphKey:
+        part, features = self._recipe.head, self._extractor.features
+        settings = [part.model_dump(mode="json"), features.model_dump(), vars(self.labels), self._recipe.window.steps]
+        return GraphKey.of(module_of("head", part), [*settings, weights and weights_digest(self.weights)])

@@ -41,8 +41,16 @@ class Encoder:
 
 
 def random_steps(sampling: Sampling, count: int) -> NDArray[np.uint8]:
-    """Noise to try an extractor on, the same every time."""
-    return np.random.default_rng(count).integers(0, 256, (count, *sampling.step_shape), dtype=np.uint8)
+    """Noise to try an extractor on, the same every time. Its left third moves down.
+
+    Frames that were unlike each other would be cuts, to which an extractor of motion answers 0 whatever its code.
+    """
+    frames, height, width, colours = sampling.step_shape
+    pictures = np.random.default_rng(count).integers(0, 256, (count, height, width, colours), dtype=np.uint8)
+    steps = pictures[:, None].repeat(frames, axis=1)
+    for frame in range(frames):
+        steps[:, frame, :, : width // 3] = np.roll(pictures[:, :, : width // 3], frame, axis=1)
+    return steps
 
 
 class Lane:

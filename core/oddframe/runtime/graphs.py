@@ -1,16 +1,19 @@
-"""Fused graphs on ONNX Runtime, built once and cached. Loading one imports no torch."""
+"""Fused graphs on ONNX Runtime, shipped or built once and cached. Loading one imports no torch."""
 
+import importlib.resources
 import json
 import logging
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.runtime.cache import cache_folder, replacing
-from oddframe.runtime.fingerprints import unchanged
+from oddframe.runtime.cache import cache_folder, cache_key, replacing
+from oddframe.runtime.fingerprints import code_digest, dependencies_digest, unchanged
 from oddframe.runtime.precision import Precision
 from oddframe.storage.room import limit_bytes, touch, trim
 
@@ -23,6 +26,45 @@ log = logging.getLogger(__name__)
 
 _SHARE_OF_CACHE = 0.25
 
+SHARED_CODE = (
+    *(f"oddframe.interfaces.{name}" for name in ("extractor", "features", "head", "labels", "layers")),
+    *("oddframe.runtime.eager", "oddframe.runtime.head_outputs"),
+)
+"""The modules of the core that a first-party component's graph is computed by."""
+
+
+class GraphKey(NamedTuple):
+    """Where a graph would be. The file's name stands for all that it is made from, so a stale one is never found.
+
+    Graphs are shipped beside the component's code, and are trusted as that is. A bundle cannot bring one.
+    """
+
+    name: str
+    shipped: Path | None = None
+
+    @classmethod
+    def of(cls, module: str, settings: object, offer: object = None) -> Self:
+        """`module` defines the component. `settings` are its options, its weights' digest and the like, as JSON."""
+        package = module.partition(".")[0]
+        name = cache_key(module, settings, offer, dependencies_digest(package))
+        if package != "oddframe_plugins":
+            return cls(name)
+        # Only graphs that have no lower precision are shipped, and only of plugins that stand alone.
+        plugin = module.rpartition(".")[0]
+        key = cache_key(module, settings, [code_digest(each) for each in (plugin, *SHARED_CODE)])
+        return cls(name, Path(str(importlib.resources.files(plugin)), "graphs", f"{key}.onnx"))
+
+    @property
+    def cached(self) -> Path:
+        return cache_folder("graphs") / f"{self.name}.onnx"
+
+    def files(self) -> Iterator[Path]:
+        """Those to try, in order. Either may be absent or damaged."""
+        if self.shipped:
+            yield self.shipped
+        touch(self.cached)
+        yield self.cached
+
 
 class Graph:
     """Runs on the calling thread alone. Callers run one batch on each core, which beats splitting each operator."""
@@ -32,7 +74,6 @@ class Graph:
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # failures arrive as exceptions
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        self._inputs = [int(given.name.removeprefix("input")) for given in self._session.get_inputs()]
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self.precision = cast(Precision, self.metadata.get("precision", "float32"))
 
@@ -40,29 +81,31 @@ class Graph:
         if self.precision == "int8" and len(inputs[0]) > 1:
             # The size of a batch can change the last bit of a float32 sum, and rounding would make a whole level of it.
             return np.concatenate([self(*(given[None] for given in step)) for step in zip(*inputs, strict=True)])
-        # An input that the module ignores, such as a head's mask, is not in its graph.
-        output: NDArray[np.float32] = self._session.run(None, {f"input{at}": inputs[at] for at in self._inputs})[0]
-        return output
+        return self.outputs(*inputs)[0]
+
+    def outputs(self, *inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
+        """Those after the first are there to be checked."""
+        return list(self._session.run(None, {f"input{at}": given for at, given in enumerate(inputs)}))
 
     @classmethod
-    def cached(cls, key: str) -> Self | None:
-        try:
-            graph = cls(_path(key))
-        except Exception:  # absent or damaged, and ONNX Runtime's errors share no base: either way, build it
-            return None
-        touch(_path(key))
-        return graph if unchanged(json.loads(graph.metadata["sources"])) else None
+    def find(cls, key: GraphKey) -> Self | None:
+        for file in key.files():
+            with suppress(Exception):  # ONNX Runtime's errors share no base
+                if is_current((graph := cls(file)).metadata):
+                    return graph
+        return None
+
+
+def is_current(metadata: Mapping[str, str]) -> bool:
+    """Whether the files that were imported as a graph was built are still as they were."""
+    return unchanged(json.loads(metadata["sources"]))
 
 
 def store_graph(key: str, model: bytes) -> None:
     # Only other graphs make room: a scan may not know of the higher limit that features were extracted under.
     trim(_SHARE_OF_CACHE * limit_bytes() - len(model), ["graphs"])
     try:
-        with replacing(_path(key)) as file:
+        with replacing(GraphKey(key).cached) as file:
             file.write(model)
     except OSError as error:
         log.warning("the model will be compiled on every run, as the cache cannot be written: %s", error)
-
-
-def _path(key: str) -> Path:
-    return cache_folder("graphs") / f"{key}.onnx"

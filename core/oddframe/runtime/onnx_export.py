@@ -1,4 +1,4 @@
-"""The one call to PyTorch's ONNX exporter."""
+"""The one call to PyTorch's ONNX exporter, and the simplifying of what it gives."""
 
 import sys
 import threading
@@ -8,17 +8,38 @@ from contextlib import redirect_stderr
 from typing import Any, TextIO
 
 import onnx
+import onnx_ir.passes.common as passes
 import torch
 from numpy.typing import NDArray
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnxscript import ir, optimizer, rewriter
+from onnxscript.rewriter.rules import common as rules
 from torch import nn
 
-_OPSET = 18  # the one that the exporter's operators are written in
+_OPSET = 20  # the first with Gelu, whose parts ONNX Runtime does not fuse as the exporter writes them
 _ONE_AT_A_TIME = threading.Lock()  # the exporter keeps its state in globals
 
+# Not the exporter's default rules. They take `x + 1e-8` for `x + 0`, and so drop what guards a division or a root.
+_RULES = [
+    rules.cast_constant_of_shape_rule,
+    rules.materialize_reshape_shape_rule,
+    rules.max_min_rule,
+    rules.min_max_rule,
+    rules.no_op_cast_rule,
+    rules.no_op_expand_rule,
+    rules.reshape_reshape_rule,
+    rules.transpose_transpose_rule,
+    rules.fuse_batchnorm_into_conv_rule,
+    rules.remove_optional_bias_from_conv_rule,
+]
 
-def to_onnx(module: nn.Module, inputs: Sequence[NDArray[Any]], free_axes: int) -> onnx.ModelProto:
-    """Its inputs are called input0, input1 and so on, and their first `free_axes` take any size."""
+
+def to_onnx(
+    module: nn.Module, inputs: Sequence[NDArray[Any]], free_axes: int, *, weights: bool = True
+) -> onnx.ModelProto:
+    """Its inputs are called input0, input1 and so on, and their first `free_axes` take any size.
+
+    Without `weights`, each entry of the module's `state_dict` is a further input, under its own name.
+    """
     # AUTO would let the module fix a size, and the graph would then refuse the others.
     free = dict.fromkeys(range(free_axes), torch.export.Dim.DYNAMIC)
     try:
@@ -34,16 +55,37 @@ def to_onnx(module: nn.Module, inputs: Sequence[NDArray[Any]], free_axes: int) -
                 input_names=[f"input{index}" for index in range(len(inputs))],
                 dynamic_shapes=[free] * len(inputs),
                 opset_version=_OPSET,
+                optimize=False,
                 verbose=False,
             )
+            assert program is not None
+            graph = program.model.graph
+            for name in [] if weights else module.state_dict():
+                if (value := graph.initializers.pop(name, None)) is not None:
+                    value.const_value = None
+                    graph.inputs.append(value)
+            _simplify(program.model)
     except torch.onnx.OnnxExporterError as error:
         cause: BaseException = error  # whose own message is a page of advice on filing an issue
         while isinstance(cause, torch.onnx.OnnxExporterError) and cause.__cause__:
             cause = cause.__cause__
         raise ValueError(str(cause) or type(cause).__name__) from error
-    assert program is not None
-    ClearMetadataAndDocStringPass()(program.model)  # each node's stack trace, with this machine's paths
     return program.model_proto
+
+
+def _simplify(model: ir.Model) -> None:
+    """Fold constants and BatchNorm, so that int8 and the 3D convolutions' rewriting find plain weights."""
+    passes.InlinePass()(model)
+    optimizer.fold_constants(model, onnx_shape_inference=True)
+    rewriter.rewrite(model, _RULES)
+    passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    passes.DeduplicateInitializersPass()(model)
+    passes.OutputFixPass()(model)
+    passes.NameFixPass()(model)
+    passes.ClearMetadataAndDocStringPass()(model)  # each node's stack trace, with this machine's paths
+    model.graph.metadata_props.clear()
+    for value in ir.convenience.create_value_mapping(model.graph).values():
+        value.metadata_props.clear()
 
 
 class _OtherThreadsOnly:
