@@ -119,7 +119,8 @@ class GlobalAverage(nn.Module):
     """Maps to [N, C]."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps.movedim(1, -1).mean(dim=(1, 2, 3))  # so that the gradient starts out channels-last too
+        # Dividing first makes the gradient a whole channels-last tensor; that of a mean is only a broadcast view.
+        return (maps.movedim(1, -1) / maps.shape[2:].numel()).sum(dim=(1, 2, 3))
 
 
 def he_init(layer: nn.Conv3d | nn.Linear, *, input_gain: float = 1.0) -> None:
