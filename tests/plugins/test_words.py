@@ -1,4 +1,5 @@
 import json
+import pickle
 import sys
 
 import numpy as np
@@ -41,6 +42,7 @@ def test_each_prompt_is_a_label_that_finds_its_own_stretch(siglip, oddframe, tmp
     siglip.find(["a red circle", "a blue square"])
     siglip.save(tmp_path / "model")
     red, blue = core.load(tmp_path / "model").scan(video).label_scores.values()
+    assert pickle.loads(pickle.dumps(siglip)).scan(video).label_scores["a red circle"].tolist() == red.tolist()
     assert (red[0] > blue[0], red[-1] < blue[-1]) == (True, True)
 
 

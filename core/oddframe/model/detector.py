@@ -52,6 +52,10 @@ class Detector:
         """`_base` with the weights that `_lent_head` had when it was last looked at, if they were others."""
         self._extractor_lent = False
 
+    def __getstate__(self) -> dict[str, object]:
+        """The model as it is now. The modules that were lent stay behind, so no process shares their memory."""
+        return vars(self) | {"_base": self._model, "_lent_head": None, "_edited": None, "_extractor_lent": False}
+
     def __repr__(self) -> str:
         return f"Detector({self.name!r}, trained={self.trained}, device={self.device!r})"
 

@@ -31,9 +31,8 @@ class Head:
         self._scorers: dict[GraphKey, Ready] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Its weights travel as they are now. The copy makes its own module and session."""
-        weights = self.weights if "module" in vars(self) else self._stored
-        return type(self), (self._recipe, self._extractor, self.labels, weights)
+        """The copy makes its own module and session."""
+        return type(self), (self._recipe, self._extractor, self.labels, self._stored)
 
     @cached_property
     def module(self) -> TemporalHead:

@@ -126,7 +126,7 @@ def checked(
 
 
 def require_agreement(graph: Graph, module: nn.Module, examples: Examples) -> None:
-    pairs = []
+    pairs: list[tuple[NDArray[Any], NDArray[Any]]] = []
     for inputs in examples:
         with torch.inference_mode():
             output = module.eval()(*map(torch.from_numpy, inputs))

@@ -46,7 +46,7 @@ def to_onnx(
         with (
             _ONE_AT_A_TIME,
             warnings.catch_warnings(action="ignore"),
-            redirect_stderr(_OtherThreadsOnly(sys.stderr)),  # type: ignore[type-var]
+            redirect_stderr(_OtherThreadsOnly(sys.stderr)),
             torch.no_grad(),
         ):
             program = torch.onnx.export(
