@@ -29,6 +29,7 @@ MATCHES = {
     "too-few-to-share": ("toy", {"head.name": "linear", "training.batch_size": 1}),
     "batchnorm": ("cctv-fast", {"window.steps": 16}),
     "augmented-pixels": ("toy", {"extractor.name": "untaught", "loss.name": "top-k"} | BAGS),
+    "frozen-block": ("toy", {"extractor.name": "last-block", "head.name": "per-step"}),
     "unused-weights": ("toy", {"head.name": "per-step", "training.batch_size": 2, "window.steps": 9}),
     "normal-head": ("cctv-normal", {"head.size": 16}),
 }

@@ -65,13 +65,24 @@ class FrozenExtractor:
     @cached_property
     def lent(self) -> Extractor:
         """A copy for the program, so that no change to it reaches a cache under the original's key."""
-        return copy.deepcopy(self.module).requires_grad_(not self.module.pretrained)
-
-    def to_train(self, recipe: Recipe) -> Extractor:
-        """A new module with these weights, or with random ones from the seed of `recipe`."""
         from oddframe.model.modules import build_extractor
 
-        return build_extractor(recipe, self._stored).requires_grad_(True)
+        if self.module.pretrained:
+            return copy.deepcopy(self.module)
+        return build_extractor(self._recipe, self._stored, frozen=False).to(self.device)
+
+    def to_train(self, recipe: Recipe) -> Extractor:
+        """A new module with these weights, or with random ones from the seed of `recipe`.
+
+        What its constructor froze stays as it is in training, BatchNorm's statistics included.
+        """
+        from oddframe.model.modules import build_extractor, hold_frozen_statistics
+
+        module = build_extractor(recipe, self._stored, frozen=False)
+        if (weights := list(module.parameters())) and not any(weight.requires_grad for weight in weights):
+            log.warning('the extractor "%s" freezes all its weights, so only the head is trained', self.part.name)
+        module.register_forward_pre_hook(hold_frozen_statistics)  # each epoch calls `train` on every layer
+        return module
 
     @cached_property
     def reader(self) -> FeatureReader | None:

@@ -61,7 +61,8 @@ def configured(kind: Kind, part: Part) -> tuple[type[Any], Any]:
     return component, component.Config.parse(part.options, where=kind)
 
 
-def build_extractor(recipe: Recipe, weights: Weights | None) -> Extractor:
+def build_extractor(recipe: Recipe, weights: Weights | None, *, frozen: bool = True) -> Extractor:
+    """Unless it is `frozen`, its weights require a gradient where its constructor says so."""
     component, config = configured("extractor", recipe.extractor)
     # Runs that differ only in their seed share a pretrained extractor's features.
     with seeded(0 if component.pretrained else recipe.training.seed), _no_larger_than(weights, component):
@@ -72,7 +73,24 @@ def build_extractor(recipe: Recipe, weights: Weights | None) -> Extractor:
             raise PluginError(f"{component.__name__} must set self.{name} to a core.{expected.__name__}")
     if weights or (weights is not None and extractor.stores_weights):
         _load(extractor, weights)
-    return extractor.eval().requires_grad_(False)
+    return extractor.eval().requires_grad_(False) if frozen else extractor.eval()
+
+
+def hold_frozen_statistics(module: nn.Module, _: object = None) -> None:
+    """Put each BatchNorm of a frozen block in evaluation mode, or training would still change what that block gives.
+
+    A norm with no weights of its own goes with the block around it. The second argument makes this a forward pre-hook.
+    """
+
+    def visit(block: nn.Module, frozen: bool) -> None:
+        if weights := list(block.parameters()):
+            frozen = not any(weight.requires_grad for weight in weights)
+        if frozen and getattr(block, "track_running_stats", False):
+            block.training = False
+        for child in block.children():
+            visit(child, frozen)
+
+    visit(module, frozen=False)
 
 
 def build_head(recipe: Recipe, features: FeatureSpec, labels: tuple[str, ...], weights: Weights | None) -> TemporalHead:

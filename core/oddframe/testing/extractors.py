@@ -11,7 +11,7 @@ from oddframe.testing.promises import Options, require, require_same
 def check_extractor(name: str, options: Options = None) -> None:
     """Shapes, determinism, independence of the batch, gradients, and a round trip through a bundle's weights."""
     recipe = promises.recipe_with("extractor", name, options)
-    extractor = build_extractor(recipe, None)
+    extractor = build_extractor(recipe, None, frozen=False)
     if not extractor.pretrained:
         promises.disturb(extractor)
     weights = promises.stored_weights(extractor) if extractor.stores_weights else {}
@@ -33,7 +33,7 @@ def check_extractor(name: str, options: Options = None) -> None:
         require_same(extractor(steps[1:2]), features[1:2], "a step's features must not depend on the rest of the batch")
         require_same(loaded(steps), features, "it must give the same after its weights are saved and loaded")
     if not extractor.pretrained:
-        promises.require_gradients(extractor.train().requires_grad_(True)(steps), extractor.named_parameters())
+        promises.require_gradients(extractor.train()(steps), extractor.named_parameters())
 
 
 def varied_steps(extractor: Extractor) -> torch.Tensor:

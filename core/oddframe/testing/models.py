@@ -26,7 +26,7 @@ def check_model(model: str | Path, settings: Options = None) -> None:
     It takes what `core.load` takes, so `check_model("bilt-mobilenet", {"head.name": "mine"})` tries one pair.
     """
     recipe = open_model(model, settings=settings, device="cpu").recipe
-    extractor = build_extractor(recipe, None)
+    extractor = build_extractor(recipe, None, frozen=False)
     check_head(recipe.head.name, recipe.head.options, features=extractor.features)
     head = build_head(recipe, extractor.features, _LABELS, None)
     learning = torch.nn.ModuleDict({"head": head} | ({} if extractor.pretrained else {"extractor": extractor}))
@@ -50,8 +50,8 @@ def check_model(model: str | Path, settings: Options = None) -> None:
     with torch.no_grad():
         same = _logits(loaded.extractor, loaded.head), _logits(extractor, head)
     require_same(*same, "the model must give the same after it is saved and loaded")
-    learning.train().requires_grad_(True)
-    if list(learning.parameters()):
+    learning.train()
+    if any(weight.requires_grad for weight in learning.parameters()):
         promises.require_gradients(_logits(extractor, head), learning.named_parameters())
 
 

@@ -10,6 +10,7 @@ def oddframe_components():
     return [
         core.ComponentSpec("extractor", "colour", "A projection of the mean colour", "toy_plugin.parts:Colour"),
         core.ComponentSpec("extractor", "untaught", "The same, with nothing learned", "toy_plugin.parts:Untaught"),
+        core.ComponentSpec("extractor", "last-block", "Trains only its last block", "toy_plugin.parts:LastBlock"),
         core.ComponentSpec("head", "per-step", "Scores each step alone", "toy_plugin.parts:PerStep"),
         core.ComponentSpec("head", "gridded", "Needs a grid", "toy_plugin.parts:Gridded"),
         core.ComponentSpec("head", "branching", "Cannot be traced", "toy_plugin.parts:Branching"),

@@ -28,6 +28,20 @@ class Untaught(Colour):
         nn.init.zeros_(self.project.weight)
 
 
+class LastBlock(Colour):
+    pretrained = False
+
+    def __init__(self, config):
+        super().__init__(config)
+        first, last = (
+            nn.Sequential(
+                nn.Linear(width, 8, bias=False), nn.BatchNorm1d(8, affine=False), nn.Tanh(), nn.BatchNorm1d(8)
+            )
+            for width in (3, 8)
+        )
+        self.project = nn.Sequential(first.requires_grad_(False), last)
+
+
 class PerStep(core.TemporalHead):
     def __init__(self, config, context):
         super().__init__(config, context)
