@@ -1,16 +1,22 @@
+import ctypes
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from footage import packets_of, read_all, textured, write_video, zero_bytes
 from oddframe import core
 from oddframe.recordings import files
+from oddframe.recordings.coded import copy_of
 from oddframe.recordings.files import recording_of
+from oddframe.recordings.hevc import ParameterSets
 from oddframe.video.decoder import Decoder
 from oddframe.video.files import VideoFile
 
@@ -170,3 +176,47 @@ def test_sinks_get_the_recording_in_a_scan(detector, recording):
     seen = []
     detector.scan(recording, sinks=[Looking()])
     assert seen == [0, 0]  # red
+
+
+def hevc(path, settings="", **options):
+    return video(path, codec="libx265", **{"x265-params": f"repeat-headers=1:{settings}"}, **options)
+
+
+def unit_types(packet):
+    data = bytes(packet)
+    while data:
+        yield data[4] >> 1
+        data = data[4 + int.from_bytes(data[:4]) :]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "settings"), [("ts", ""), ("hevc", ""), ("mp4", ""), ("mkv", ""), ("ts", "temporal-layers=3")]
+)
+def test_hevc_is_copied_as_hvc1_with_its_parameter_sets_in_the_header_alone(suffix, settings, tmp_path):
+    assert check(hevc(tmp_path / f"a.{suffix}", settings), tmp_path) == 4 * [".mp4"]
+    with av.open(str(tmp_path / "clip.2.mp4")) as container:
+        codec = container.streams.video[0].codec_context
+        assert codec.codec_tag == "hvc1"
+        assert {kind for packet in container.demux() for kind in unit_types(packet)}.isdisjoint({32, 33, 34})
+        for kind in (32, 33, 34):  # a list that is marked as complete, of one unit
+            assert bytes([0x80 | kind, 0, 1]) in codec.extradata
+
+
+def test_hevc_whose_parameter_sets_change_keeps_its_pictures(tmp_path):
+    parts = hevc(tmp_path / "a.ts").read_bytes(), hevc(tmp_path / "b.ts", "signhide=0:sao=0").read_bytes()
+    (joined := tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    assert check(joined, tmp_path) == [".mp4", ".mp4", "encoded", ".mp4"]
+
+
+@given(st.binary(max_size=60), st.lists(st.binary(max_size=9), max_size=4), st.sampled_from([0x40, 0x42, 0x44, 2]))
+def test_any_bytes_can_be_searched_for_parameter_sets(header, units, kind):
+    packet = b"".join(b"\0\0\1" + bytes([kind]) + unit for unit in units[:1]) + b"".join(units[1:])
+    sets = ParameterSets(header, packet, [])
+    with suppress(ValueError):  # two of one id
+        assert not ParameterSets(None, sets.stripped(packet), []).header
+
+
+@given(st.binary(min_size=1, max_size=300))
+def test_a_copied_packet_is_followed_by_the_zeros_that_ffmpeg_reads(data):
+    copy = copy_of(av.Packet(data), None)
+    assert ctypes.string_at(copy.buffer_ptr, copy.size + 64) == data + bytes(64)

@@ -18,7 +18,10 @@ def same(found, frames):
     return all(np.array_equal(one.to_array(), other.to_array()) for one, other in zip(found, frames, strict=True))
 
 
-@pytest.mark.parametrize(("name", "options"), [("a.ts", {}), ("a.mjpeg", {"codec": "mjpeg", "pix_fmt": "yuvj420p"})])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("a.ts", {}), ("a.ts", {"codec": "libx265", "bf": 0}), ("a.mjpeg", {"codec": "mjpeg", "pix_fmt": "yuvj420p"})],
+)
 def test_a_stretch_across_a_closed_connection_is_copied(name, options, tmp_path):
     camera = Camera(video(tmp_path / name, **options)).play(9)
     assert same(camera.recent.frames(4.5, 7), camera.frames[45:70])

@@ -66,9 +66,12 @@ class CodedGroup:
         return replace(self, packets=[it._replace(shown_s=it.shown_s and spans_s[it.shown_s]) for it in self.packets])
 
 
-def copy_of(packet: Packet[Any], pts: int | None) -> Packet[Any]:
+def copy_of(packet: Packet[Any], pts: int | None, *, data: bytes | None = None) -> Packet[Any]:
     """Muxing and stamping change a packet, and those that are kept may be wanted again, or by another thread."""
-    copy = Packet(bytes(packet))
+    content = memoryview(packet if data is None else data)
+    # FFmpeg reads up to 64 bytes past a packet's end. `Packet(size)` has those, zeroed; `Packet(bytes)` does not.
+    copy = Packet(content.nbytes)
+    copy.update(content)
     copy.pts, copy.is_keyframe, copy.is_corrupt = pts, packet.is_keyframe, packet.is_corrupt
     if packet.has_sidedata("palette"):
         copy.set_sidedata(packet.get_sidedata("palette"))

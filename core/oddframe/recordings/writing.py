@@ -21,6 +21,7 @@ from av.video.stream import VideoStream
 from oddframe.errors import VideoError
 from oddframe.interfaces.recording import Cut
 from oddframe.recordings.coded import CodedGroup, copy_of, key_picture
+from oddframe.recordings.hevc import ParameterSets
 from oddframe.video.files import VideoFile
 from oddframe.video.frames import Frame
 from oddframe.video.groups import TimedPacket
@@ -30,6 +31,7 @@ _TICKS = 90_000  # in a second
 _HEADER_BYTES, _INDEX_BYTES = 4096, 64  # the most that a container adds to a clip, and to each packet
 _LONGEST_LEAD_S = 60.0  # with a keyframe further back than this, a copy would be mostly something else
 _CHECK_EVERY_S = 0.5  # for a change of size, which takes decoding; in MJPEG every frame is a keyframe
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the disk's fault, not the footage's
 _BT601 = 6  # FFmpeg's number for the matrix that the scaler uses
 
 
@@ -80,10 +82,15 @@ def copied(groups: Iterator[CodedGroup], start_s: float, end_s: float, stem: Pat
         if size != coding.size:  # the header is out of date, and the muxer makes another from the keyframe
             stream.codec_context.width, stream.codec_context.height = size
             stream.codec_context.extradata = None
-        elif coding.tag == "hvc1":  # Apple's players want it, but it forbids the parameters that others have in-band
-            stream.codec_context.codec_tag = coding.tag
+        sets = None
+        if coding.name == "hevc":
+            packets = (bytes(each.packet) for each in first.packets)
+            sets = ParameterSets(coding.extradata, next(packets), packets)
+            stream.codec_context.codec_tag, stream.codec_context.extradata = "hvc1", sets.header
         clip = _Clip(container, stream, key_s[0], most_bytes)
         for run in _runs(first, groups, size, end_s):
+            if sets:
+                run = [(copy_of(it, None, data=sets.stripped(bytes(it))), span_s, at_s) for it, span_s, at_s in run]
             if not clip.add(run):
                 break
         if clip.end_s <= max(start_s, clip.start_s):
@@ -98,6 +105,8 @@ def copied(groups: Iterator[CodedGroup], start_s: float, end_s: float, stem: Pat
                 raise NotCopyableError
             return _named(partial, stem, suffix, clip)
     except (av.FFmpegError, ValueError, VideoError) as error:  # the container does not take these packets
+        if isinstance(error, av.FFmpegError) and error.errno in _NO_ROOM:
+            raise
         raise NotCopyableError from error
 
 
@@ -130,7 +139,7 @@ def encoded(frames: Iterator[Frame], stem: Path, most_bytes: int | None) -> Cut:
         with _partial(stem) as partial:
             return _named(partial, stem, ".mp4", _written(partial, ".mp4", write))
     except av.FFmpegError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # the disk's fault, not the footage's
+        if error.errno in _NO_ROOM:
             raise
         raise VideoError(f"the clip could not be written: {error.strerror}") from error
 
