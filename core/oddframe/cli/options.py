@@ -1,10 +1,12 @@
 """Arguments and options that several commands share."""
 
+import copy
 import re
 import tomllib
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from oddframe.errors import ConfigError
 
@@ -29,6 +31,23 @@ Settings = Annotated[
 ]
 
 
+class Command(TyperCommand):
+    """Refuses two values for an option that takes one. The parser by itself keeps the last, and says nothing."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        single = [copy.copy(each) for each in self.params if isinstance(each, TyperOption) and not each.multiple]
+        parser = self.make_parser(ctx)
+        for option in single:  # each takes the place of its original, and collects every value
+            option.multiple = True
+            option.add_to_parser(parser, ctx)
+        given = parser.parse_args(list(args))[0]
+        for option in single:
+            if len(set(given.get(option.name or "", ()))) > 1:
+                names = " or ".join([*option.opts, *option.secondary_opts])
+                ctx.fail(f"{names} is given more than once, with different values; it takes only one.")
+        return super().parse_args(ctx, args)
+
+
 def parse_regions(regions: list[str] | None) -> list[tuple[float, ...]]:
     parsed = []
     for region in regions or []:
@@ -44,14 +63,17 @@ def parse_regions(regions: list[str] | None) -> list[tuple[float, ...]]:
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     """A value is TOML where it can be, and otherwise text, so that names need no quotes."""
-    parsed = {}
+    parsed: dict[str, Any] = {}
     for setting in settings or []:
         key, equals, value = (piece.strip() for piece in setting.partition("="))
         if not equals:
             shown = setting.partition("://")[0]  # an address may hold a password
             raise ConfigError(f'--set takes KEY=VALUE, such as head.dropout=0.3, not "{shown}"')
         try:
-            parsed[key] = tomllib.loads(f"value = {value}")["value"]
+            typed = tomllib.loads(f"value = {value}")["value"]
         except tomllib.TOMLDecodeError:
-            parsed[key] = value
+            typed = value
+        if key in parsed and parsed[key] != typed:
+            raise ConfigError(f"--set {key} is given more than once, with different values; it takes only one")
+        parsed[key] = typed
     return parsed
