@@ -4,10 +4,15 @@ import resource
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import pytest
 
 from oddframe import core
+from oddframe.cli.signals import Stopped, ending_on_signals
+from oddframe.cli.sinks import opened_sinks
+from sources import source_of, tell
 
 
 def command(*arguments):
@@ -23,12 +28,14 @@ def with_files_of_at_most(size, *arguments):
     return subprocess.run(command(*arguments), capture_output=True, text=True, preexec_fn=limit)
 
 
-def stopped_scan(number, *arguments):
+def stopped_scan(numbers, *arguments):
     with subprocess.Popen(
         command("scan", "--json", *arguments), stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as scan:
         scan.stdout.readline()
-        scan.send_signal(number)
+        for number in numbers:
+            scan.send_signal(number)
+            time.sleep(0.002)  # or the kernel merges them
         said = scan.communicate()[1].decode()
     return scan.returncode, said
 
@@ -39,15 +46,82 @@ def long_scan(detector, toy_model, recording, tmp_path):
     return ["--model", toy_model, "--report", tmp_path / "report", *[recording] * 500]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_lets_the_sinks_finish(long_scan, tmp_path, number):
-    status, said = stopped_scan(number, *long_scan)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_that_comes_twice_lets_the_sinks_finish(long_scan, tmp_path, number):
+    status, said = stopped_scan([number, number], *long_scan)
     assert (status, said.splitlines()[-1]) == (128 + number, "stopped before the end")
     assert "The scan stopped early" in (tmp_path / "report" / "index.html").read_text()
 
 
+STUCK = """
+import ctypes, signal
+from oddframe.cli.signals import ending_on_signals
+
+libc, lock = ctypes.CDLL(None), ctypes.create_string_buffer(256)
+with ending_on_signals():
+    libc.pthread_mutex_lock(lock)
+    print(flush=True)
+    libc.pthread_mutex_lock(lock)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a zeroed mutex is valid only there")
+def test_a_later_signal_ends_a_command_that_is_stuck_inside_a_library():
+    with subprocess.Popen([sys.executable, "-c", STUCK], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        for _ in range(120):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+            process.terminate()
+        process.kill()
+    assert process.returncode == 128 + signal.SIGTERM
+
+
+def test_a_stop_that_a_library_swallows_comes_again():
+    def run():
+        with ending_on_signals():
+            with suppress(BaseException):
+                signal.raise_signal(signal.SIGTERM)
+            for _ in range(6000):
+                time.sleep(0.01)
+
+    with pytest.raises(Stopped):
+        run()
+
+
+def test_a_hang_up_is_ignored_under_nohup():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        with ending_on_signals():
+            assert signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
+def test_an_event_that_a_scan_is_handing_out_reaches_every_sink(detector, recording, tmp_path):
+    class Signalling(core.Sink):
+        def notice(self, source, notice):
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(Stopped), ending_on_signals(), core.open_sink("csv", to=tmp_path / "a.csv") as table:
+        detector.scan(recording, sinks=[Signalling(), table])
+    assert ",event," in (tmp_path / "a.csv").read_text()
+
+
+def test_a_signal_waits_for_sinks_that_are_closing(tmp_path):
+    def run():
+        with ending_on_signals(), opened_sinks({"csv": str(tmp_path / "a.csv")}, [], [], overwrite=False) as (table,):
+            tell(table, source_of(path=tmp_path), 0, 1)
+            close = table.close
+            table.close = lambda: (signal.raise_signal(signal.SIGTERM), close())
+
+    with pytest.raises(Stopped):
+        run()
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+
+
 def test_a_killed_scan_does_not_stand_in_the_way_of_its_report(oddframe, long_scan, tmp_path):
-    assert stopped_scan(signal.SIGKILL, *long_scan)[0] == -signal.SIGKILL
+    assert stopped_scan([signal.SIGKILL], *long_scan)[0] == -signal.SIGKILL
     (left,) = (tmp_path / "report").glob(".previews-*")
     assert oddframe("scan", *long_scan[:5]).exit_code == 0
     assert (len(list((tmp_path / "report").iterdir())), left.exists()) == (2, False)

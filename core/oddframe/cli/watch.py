@@ -1,19 +1,23 @@
 """`oddframe watch`."""
 
+import errno
 import json
 import os
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from oddframe.cli import options, sinks
+from oddframe.cli.signals import abandon_failed_stdout, until_stopped
 from oddframe.cli.terminal import say
-from oddframe.errors import ConfigError
+from oddframe.errors import ConfigError, OddframeError
+from oddframe.interrupts import uninterrupted
 
 if TYPE_CHECKING:
+    from oddframe.interfaces.sink import Sink
     from oddframe.live.watch import Watch
 
 _PRINT_GRACE_S = 2.0
@@ -25,7 +29,9 @@ def watch(
         typer.Argument(metavar="URL...", help="rtsp://, http(s):// or webcam://N. ${NAME} is an environment variable."),
     ] = None,
     model: Annotated[str, typer.Option(help=options.MODEL_HELP)] = options.DEFAULT_MODEL,
-    cameras: Annotated[str | None, typer.Option(metavar="FILE.toml", help="A list of cameras to watch.")] = None,
+    cameras: Annotated[
+        list[str] | None, typer.Option(metavar="FILE.toml", help="A list of cameras to watch. Repeatable.")
+    ] = None,
     threshold: Annotated[float | None, typer.Option(help="From 0 to 1, for cameras with none of their own.")] = None,
     ignore: options.Ignore = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines, as it always does.")] = False,
@@ -43,42 +49,76 @@ def watch(
     from oddframe.live.cameras import Camera, read_cameras
     from oddframe.model.loading import open_model
 
-    wanted = [*map(Camera, urls or []), *([] if cameras is None else read_cameras(cameras))]
+    wanted = [*map(Camera, urls or []), *(each for path in dict.fromkeys(cameras or []) for each in read_cameras(path))]
     if not wanted:
         raise ConfigError("give a camera's address, or --cameras and a file that lists some")
     detector, regions = open_model(model, device=device), options.parse_regions(ignore)
     destinations = {"clips": clips, "csv": csv, "scores": scores, "webhook": webhook, "mqtt": mqtt}
-    with sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened:
-        with detector.watch(wanted, threshold=threshold, ignore=regions, sinks=opened) as watching:
-            printer = _Printer(watching)
-            with suppress(KeyboardInterrupt):
-                printer.done.wait()
-        if watching.stuck or not printer.done.wait(_PRINT_GRACE_S):
-            # A thread is blocked inside a sink or in stdout. Closing that, as an ordinary exit does, would block too.
+    with (
+        sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened,
+        detector.watch(wanted, threshold=threshold, ignore=regions, sinks=opened) as watching,
+    ):
+        printer = _Printer(watching, has_sinks=bool(opened))
+        with until_stopped():
+            printer.done.wait()
+        # A closed terminal or pipe may end the printing just before its signal comes.
+        with until_stopped(), uninterrupted():
+            _finish(watching, printer, opened)
+    for each in watching.behind:
+        say(f"error: the sink {type(each).__name__} was too slow, and its output may be incomplete")
+    if printer.error:
+        raise printer.error
+    if watching.behind:
+        raise typer.Exit(1)
+
+
+def _finish(watching: Watch, printer: _Printer, opened: list[Sink]) -> None:
+    watching.close()
+    if watching.stuck or not printer.done.wait(_PRINT_GRACE_S):
+        # A thread is blocked inside a sink or in stdout. Closing that, as an ordinary exit does, would block too.
+        with ExitStack() as closing:
+            closing.callback(os._exit, 1)
             for each in opened:
                 if each in watching.stuck:
                     say(f"error: the sink {type(each).__name__} does not answer, and its output may be incomplete")
                 else:
-                    each.close()
-            os._exit(1)
-    if printer.error:
-        raise printer.error
+                    closing.callback(each.close)
 
 
 class _Printer:
-    """Prints on a thread of its own, so that a signal is acted on even while stdout is blocked."""
+    """Prints on a thread of its own, so that a signal is acted on even while stdout is blocked.
 
-    def __init__(self, watching: Watch) -> None:
+    A reader that goes away ends the watch. A full disk or a closed terminal does so only if there are no sinks.
+    """
+
+    def __init__(self, watching: Watch, *, has_sinks: bool) -> None:
         self.done = threading.Event()
         self.error: Exception | None = None
-        threading.Thread(target=self._print, args=[watching], name="oddframe-printer", daemon=True).start()
+        self._has_sinks, self._on_terminal = has_sinks, sys.stdout.isatty()
+        threading.Thread(target=self._work, args=[watching], name="oddframe-printer", daemon=True).start()
 
-    def _print(self, watching: Watch) -> None:
+    def _work(self, watching: Watch) -> None:
         try:
             for source, notice in watching:
-                sys.stdout.write(json.dumps(notice.to_dict(source)) + "\n")
-                sys.stdout.flush()
+                if not self._print(json.dumps(notice.to_dict(source))):
+                    break
         except Exception as error:
             self.error = error
         finally:
             self.done.set()
+
+    def _print(self, line: str) -> bool:
+        """Whether to go on."""
+        try:
+            sys.stdout.write(line + "\n")
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            if self._on_terminal and error.errno == errno.EIO:  # it was closed, so nobody misses the lines
+                abandon_failed_stdout()
+            elif not self.error:
+                self.error = OddframeError(f"not every line could be written to stdout: {error.strerror}")
+                say(f"warning: stdout cannot be written: {error.strerror}")
+            return self._has_sinks
+        return True

@@ -1,12 +1,14 @@
 """Making sinks by name, and handing them a file's results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from oddframe.detection.events import Event
 from oddframe.detection.timeline import Timeline
 from oddframe.discovery.catalog import installed
+from oddframe.interfaces.faults import FaultNotice, FaultSink
 from oddframe.interfaces.sink import Notice, Sink, Source
+from oddframe.interrupts import uninterrupted
 from oddframe.video.frames import Gap
 
 
@@ -19,19 +21,24 @@ def open_sink(name: str, /, **options: Any) -> Sink:
 
 def deliver(source: Source, timeline: Timeline, sinks: Sequence[Sink]) -> None:
     """Each call goes to all the sinks in turn, so that one can add to a notice for those after it."""
+    listeners = [sink for sink in sinks if isinstance(sink, FaultSink)]
+
+    def pass_on(source: Source, notice: FaultNotice) -> None:
+        for sink in listeners:
+            sink.fault(source, notice)
+
+    for listener in listeners:
+        listener.on_fault = pass_on
     for sink in sinks:
         sink.begin(source)
     for scores in timeline.runs():
         for sink in sinks:
             sink.scores(source, scores)
-    for notice in _notices(timeline):
-        for sink in sinks:
-            sink.notice(source, notice)
-    for sink in sinks:
-        sink.end(source, timeline)
-
-
-def _notices(timeline: Timeline) -> Iterator[Notice]:
     found: list[Event | Gap] = [*timeline.events, *timeline.gaps, *timeline.skipped]
     for about in sorted(found, key=lambda each: each.start_s):
-        yield from (Notice(about, over=False), Notice(about, over=True))
+        with uninterrupted():  # or an alert could have no end, or a clip no row
+            for notice in (Notice(about, over=False), Notice(about, over=True)):
+                for sink in sinks:
+                    sink.notice(source, notice)
+    for sink in sinks:
+        sink.end(source, timeline)

@@ -1,6 +1,7 @@
 """Watching cameras with one model."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -11,11 +12,12 @@ from typing import Self, TypedDict
 from oddframe.detection.scanner import Scanner
 from oddframe.detection.tracker import SourceTracker
 from oddframe.errors import ConfigError
+from oddframe.interfaces.faults import FaultNotice, FaultSink
 from oddframe.interfaces.sink import Notice, Sink, Source
 from oddframe.live.cameras import Cameras, by_name
 from oddframe.live.clock import CameraSource
 from oddframe.live.feed import Feed
-from oddframe.live.relay import MOST_CALLS, Relay, Worker
+from oddframe.live.relay import LAST_CALL_S, MOST_CALLS, Relay, Worker
 from oddframe.live.reporting import Reporter
 from oddframe.live.scoring import Scoring, Track
 from oddframe.live.turns import Place, Turns
@@ -38,7 +40,7 @@ class WatchOptions(TypedDict, total=False):
     sinks: Sequence[Sink]
 
 
-class Watch(Iterator[tuple[Source, Notice]]):
+class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
     """Made by `Detector.watch`, and running from then on. Use it in a `with` block, or `close` it.
 
     Iterating gives each notice with its camera. After `stop`, it gives those that close what was open, and ends.
@@ -65,12 +67,17 @@ class Watch(Iterator[tuple[Source, Notice]]):
 
         self.stuck: list[Sink] = []
         """Once it is closed, the sinks that never came back from a call."""
+        self.behind: list[Sink] = []
+        """And those that had not had their last results when time was up."""
         self._scanner, self._sampling = scanner, encoder.sampling
         self._changed, self._stopping, self._closed = threading.Condition(), threading.Event(), threading.Event()
-        self._unread: deque[tuple[Source, Notice]] = deque(maxlen=MOST_UNREAD)
+        self._unread: deque[tuple[Source, Notice | FaultNotice]] = deque(maxlen=MOST_UNREAD)
         self._lost, self._ended = 0, False
         self._error: Exception | None = None
         self._sinks = [(sink, Worker(f"the sink {type(sink).__name__}")) for sink in sinks]
+        for sink in sinks:
+            if isinstance(sink, FaultSink):
+                sink.on_fault = self._pass_on
         self._logger = Worker("the log")  # which blocks when a terminal is paused
         self._scoring = Scoring(encoder, self._fail)
         self._relays: list[Relay] = []
@@ -100,7 +107,7 @@ class Watch(Iterator[tuple[Source, Notice]]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __next__(self) -> tuple[Source, Notice]:
+    def __next__(self) -> tuple[Source, Notice | FaultNotice]:
         with self._changed:
             self._changed.wait_for(lambda: self._unread or self._ended)
             lost, self._lost = self._lost, 0
@@ -137,11 +144,17 @@ class Watch(Iterator[tuple[Source, Notice]]):
         except Exception as error:
             self._fail(error)
 
-    def _give(self, source: Source, notice: Notice) -> None:
+    def _give(self, source: Source, notice: Notice | FaultNotice) -> None:
         with self._changed:
             self._lost += len(self._unread) == self._unread.maxlen
             self._unread.append((source, notice))
             self._changed.notify_all()
+
+    def _pass_on(self, source: Source, notice: FaultNotice) -> None:
+        self._give(source, notice)
+        for sink, worker in self._sinks:
+            if isinstance(sink, FaultSink):
+                worker.submit(partial(sink.fault, source, notice), MOST_CALLS)
 
     def _log(self, name: str, level: int, message: str) -> None:
         self._logger.submit(partial(log.log, level, "%s: %s", name, message), MOST_CALLS)
@@ -169,6 +182,12 @@ class Watch(Iterator[tuple[Source, Notice]]):
             relay.finish(until_s)
         for relay in self._relays:
             relay.join()
+        # A slow sink may have taken all the time, and the others have only now been given the last notices.
+        until_s = max(until_s, time.monotonic() + LAST_CALL_S)
+        caught_up = [worker.submit(lambda: None, math.inf) for _, worker in self._sinks]
+        for (sink, _), done in zip(self._sinks, caught_up, strict=True):  # until then, any of them may raise a fault
+            if done and not done.wait(max(0.0, until_s - time.monotonic())):
+                self.behind.append(sink)
         with self._changed:
             self._ended = True
             self._changed.notify_all()
