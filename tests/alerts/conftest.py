@@ -47,6 +47,7 @@ def state(tmp_path, monkeypatch):
     monkeypatch.setenv("ODDFRAME_STATE", str(tmp_path / "state"))
     monkeypatch.setattr(courier, "FIRST_RETRY_S", 0.01)
     monkeypatch.setattr(courier, "LONGEST_RETRY_S", 0.05)
+    monkeypatch.setattr(courier, "FIRST_REPEAT_S", 0.01)
     return tmp_path / "state"
 
 
@@ -60,8 +61,32 @@ def certificate(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    """As `man mosquitto-tls` makes one. Each `NAME.pem` has a server's chain and key."""
+    folder = tmp_path_factory.mktemp("authority")
+
+    def openssl(command):
+        subprocess.run([_program("openssl"), *command.split()], check=True, capture_output=True, cwd=folder)
+
+    for name in ("ca", "stranger"):
+        openssl(f"req -new -x509 -days 9 -extensions v3_ca -keyout {name}.key -out {name}.crt -nodes -subj /CN={name}")
+    for name, host, signer in [
+        ("server", "localhost", "ca"),
+        ("misnamed", "other", "ca"),
+        ("foreign", "localhost", "stranger"),
+        ("forged", "localhost", "misnamed"),  # which is no authority
+    ]:
+        openssl(f"genrsa -out {name}.key 2048")
+        openssl(f"req -out {name}.csr -key {name}.key -new -subj /CN={host}")
+        openssl(f"x509 -req -in {name}.csr -CA {signer}.crt -CAkey {signer}.key -CAcreateserial -out {name}.crt")
+        parts = [f"{name}.crt", f"{signer}.crt", f"{name}.key"]
+        (folder / f"{name}.pem").write_text("".join((folder / part).read_text() for part in parts))
+    return folder
+
+
 class Hook:
-    """`answer` gives the status for a message. `taken` are those that got 200."""
+    """`answer` gives the status for a message, or None to hang up. `taken` are those that got 200."""
 
     def __init__(self):
         self.port, self.requests, self.taken, self._server = _free_port(), [], [], None
@@ -76,6 +101,8 @@ class Hook:
                 hook.requests.append((self.path, self.headers, message))
                 status = hook.answer(message)
                 hook.taken += [message] if status == 200 else []
+                if status is None:
+                    return
                 with suppress(OSError):
                     self.send_response(status)
                     self.send_header("Location", "/elsewhere")
@@ -140,6 +167,12 @@ class Broker:
 
 @pytest.fixture
 def webhook():
+    yield (hook := Hook())
+    hook.kill()
+
+
+@pytest.fixture
+def other_webhook():
     yield (hook := Hook())
     hook.kill()
 

@@ -1,17 +1,24 @@
 import base64
+import errno
+import hashlib
 import json
 import logging
+import os
 import socketserver
 import stat
 import subprocess
 import sys
 import threading
+import time
 import traceback
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from disks import files_of_at_most
 from oddframe import core
+from oddframe_plugins.alerts import courier
 from sources import source_of, tell
 
 GATE = source_of("gate")
@@ -75,7 +82,7 @@ os.kill(os.getpid(), 9)
     with core.open_sink(name, to=receiver.url) as sink:
         send(sink, 4)
         until(lambda: 4 in numbers(receiver))
-    assert (numbers(receiver), "damaged on disk" in caplog.text) == ([0, 2, 3, 4], True)
+    assert (numbers(receiver), "damaged on disk" in caplog.text, sink.lost) == ([0, 2, 3, 4], True, 1)
 
 
 def test_tls_is_verified(either, certificate, until, caplog):
@@ -90,16 +97,178 @@ def test_tls_is_verified(either, certificate, until, caplog):
         until(lambda: numbers(receiver) == [0])
 
 
-def test_a_receiver_that_hangs_delays_nothing_and_gets_the_same_id_again(webhook, state, until, caplog):
-    release = threading.Event()
-    webhook.answer = lambda _: release.wait() and 200
+@pytest.mark.parametrize("server", ["server", "misnamed", "foreign", "forged"])
+def test_an_authority_made_by_mosquittos_manual_is_trusted_for_its_own(server, either, authority, until, caplog):
+    name, receiver = either
+    receiver.start(authority / f"{server}.pem")
+    url = receiver.url.replace("://", "s://").replace("127.0.0.1", "localhost")
+    with core.open_sink(name, to=url, ca_file=authority / "ca.crt", wait_s=0) as sink:
+        send(sink, 0)
+        until(lambda: receiver.taken or "certificate verify failed" in caplog.text)
+    assert numbers(receiver) == ([0] if server == "server" else [])
+
+
+def test_every_destination_gets_every_alert(oddframe, toy_model, recording, webhook, other_webhook, mqtt, state, until):
     webhook.start()
-    with core.open_sink("webhook", to=webhook.url, timeout_s=0.1, wait_s=0) as sink:
+    mqtt.start()
+    urls = ["--webhook", other_webhook.url, *2 * ["--webhook", webhook.url], "--mqtt", mqtt.url]
+    waits = ["--set", "webhook.wait_s=60", "--set", "webhook.1.wait_s=0", "--set", "mqtt.wait_s=60"]
+    assert oddframe("scan", recording, "--model", toy_model, *urls, *waits).exit_code == 0
+    assert (len(webhook.requests), len(queued(state))) == (2, 2)
+    other_webhook.start()
+    with core.open_sink("webhook", to=other_webhook.url):
+        until(lambda: len(other_webhook.taken) == len(mqtt.taken) == 2)
+
+
+def test_two_passwords_cannot_share_a_queue(webhook):
+    one, other = (webhook.url.replace("://", f"://me:{password}@") for password in ("hunter2", "hunter3"))
+    with core.open_sink("webhook", to=one), pytest.raises(core.ConfigError, match="different passwords"):
+        core.open_sink("webhook", to=other)
+
+
+def sent(webhook):
+    return [message["start_s"] for _, _, message in webhook.requests]
+
+
+def test_a_receiver_that_answers_late_gets_every_alert_once(webhook, state, until, monkeypatch):
+    monkeypatch.setattr("oddframe_plugins.alerts.sink._LATEST_ANSWER", 1000)
+    release = threading.Event()
+    webhook.answer = lambda _: release.wait(60) and 200
+    webhook.start()
+    with core.open_sink("webhook", to=webhook.url, timeout_s=0.2) as sink:
+        send(sink, 0, 1, 2)
+        until(lambda: len(webhook.requests) == 3)
+        release.set()
+        until(lambda: not queued(state))
+    assert (sorted(sent(webhook)), list(state.rglob("*.sends"))) == ([0, 1, 2], [])
+
+
+@pytest.mark.parametrize("silence", [lambda: time.sleep(2), lambda: None, lambda: 504], ids=["hangs", "closes", "504"])
+def test_with_no_answers_repeats_are_bounded_and_nothing_is_lost(silence, webhook, state, until, monkeypatch):
+    monkeypatch.setattr(courier, "MOST_SENDS", 2)
+    webhook.answer = lambda _: silence()
+    webhook.start()
+    for last, requests in [(0, 2), (1, 4)]:  # a new run does not start the count again
+        with core.open_sink("webhook", to=webhook.url, timeout_s=0.1, wait_s=0.2) as sink:
+            send(sink, last)
+            until(lambda: len(webhook.requests) >= requests)  # noqa: B023
+    assert (sent(webhook), len({message["id"] for _, _, message in webhook.requests})) == ([0, 0, 1, 1], 2)
+    webhook.answer = lambda _: 200
+    with core.open_sink("webhook", to=webhook.url) as sink:
+        send(sink, 2)
+        until(lambda: not queued(state))
+    assert numbers(webhook) == [2, 0, 1]
+
+
+def test_an_outage_with_no_answers_ends_without_a_new_alert(webhook, state, until):
+    webhook.answer = lambda _: 200 if len(webhook.requests) > 6 else None
+    webhook.start()
+    with core.open_sink("webhook", to=webhook.url) as sink:
+        send(sink, 0, 1, 2)
+        until(lambda: not queued(state))
+    assert sorted(numbers(webhook)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("status", [None, 502, 503, 504])
+def test_one_alert_that_always_fails_holds_up_no_other(status, webhook, state, until, monkeypatch):
+    monkeypatch.setattr(courier, "FIRST_REPEAT_S", 600)
+    webhook.answer = lambda message: status if message["start_s"] == 0 else 200
+    webhook.start()
+    with core.open_sink("webhook", to=webhook.url) as sink:
+        send(sink, 0)
+        for number in range(1, 10):
+            send(sink, number)
+            until(lambda: number in numbers(webhook))  # noqa: B023
+    assert len(list(state.rglob("*.json"))) == 1  # queued still, or set aside
+    assert sent(webhook).count(0) <= 4 or status in (502, 503)  # which say that it was not taken
+
+
+def test_a_broker_that_acknowledges_late_gets_every_alert_once(state, until, monkeypatch):
+    monkeypatch.setattr("oddframe_plugins.alerts.sink._LATEST_ANSWER", 1000)
+    release = threading.Event()
+    with old_broker(lambda: release.wait(60)) as (url, taken), core.open_sink("mqtt", to=url, timeout_s=0.3) as sink:
+        send(sink, 0, 1, 2)
+        until(lambda: len(taken) == 3)
+        release.set()
+        until(lambda: not queued(state))
+    assert taken == [0, 1, 2]
+
+
+def test_with_a_full_disk_alerts_go_from_memory_after_those_on_disk(either, state, until):
+    name, receiver = either
+    with core.open_sink(name, to=receiver.url, wait_s=0) as sink:
+        send(sink, 0)
+    receiver.start()
+    with files_of_at_most(0), core.open_sink(name, to=receiver.url, wait_s=60) as sink:
+        send(sink, 1, 2, 3)
+    until(lambda: len(numbers(receiver)) == 4)
+    assert (numbers(receiver), sink.lost, queued(state)) == ([0, 1, 2, 3], 0, [])
+
+
+def test_alerts_in_memory_move_to_the_disk_when_it_has_room(webhook, state, until):
+    with core.open_sink("webhook", to=webhook.url, wait_s=0) as sink:
+        with files_of_at_most(0):
+            send(sink, 0, 1)
+            assert not queued(state)
+        until(lambda: len(queued(state)) == 2)
+    assert [json.loads(path.read_text())["start_s"] for path in sorted(queued(state))] == [0, 1]
+
+
+def test_a_read_only_queue_is_sent_once_and_new_alerts_after_it(webhook, state, until, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    with core.open_sink("webhook", to=webhook.url, wait_s=0) as sink:
         send(sink, 0, 1)
-        until(lambda: len(webhook.requests) > 1)
-    assert (len(queued(state)), "2 alerts for" in caplog.text) == (2, True)
-    assert len({message["id"] for _, _, message in webhook.requests}) == 1
-    release.set()
+    webhook.start()
+    with monkeypatch.context() as patch:
+        for call in ("mkdir", "chmod", "unlink", "open"):
+            patch.setattr(os, call, refuse)
+        patch.setattr(core, "replacing", refuse)
+        with core.open_sink("webhook", to=webhook.url, wait_s=60) as sink:
+            send(sink, 2, 3)
+    assert (sent(webhook), sink.lost) == ([0, 1, 2, 3], 0)
+
+
+@pytest.mark.parametrize(("up", "status"), [(True, 0), (False, 1)])
+def test_the_status_says_whether_a_full_disk_cost_alerts(up, status, oddframe, detector, toy_model, recording, webhook):
+    detector.scan(recording)
+    if up:
+        webhook.start()
+    options = ["--webhook", webhook.url, "--set", f"webhook.wait_s={60 * up}"]
+    with files_of_at_most(0):
+        result = oddframe("scan", recording, "--model", toy_model, *options)
+    assert (result.exit_code, "2 alerts for" in result.stderr, len(webhook.taken)) == (status, not up, 2 * up)
+
+
+def test_alerts_that_a_full_queue_drops_show_in_the_status(oddframe, toy_model, recording, webhook):
+    options = ["--webhook", webhook.url, "--set", "webhook.most_queued=1", "--set", "webhook.wait_s=0"]
+    assert oddframe("scan", recording, "--model", toy_model, *options).exit_code == 1
+
+
+def test_a_queue_as_the_first_release_wrote_it(webhook, state, until):
+    destination = json.dumps(["http", None, "127.0.0.1", webhook.port, "/alerts", ""])
+    (folder := state / "alerts" / hashlib.sha256(destination.encode()).hexdigest()[:16]).mkdir(parents=True)
+    (folder / "turn.lock").touch()
+    messages = [{"id": str(number), "type": "event_start", "start_s": number} for number in range(3)]
+    for number, message in enumerate(messages):
+        (folder / f"0179900000000000000{number}-0a1b2c3d.json").write_text(json.dumps(message))
+    webhook.start()
+    with core.open_sink("webhook", to=webhook.url):
+        until(lambda: not queued(state))
+    assert webhook.taken == messages
+
+
+def test_a_scan_with_no_room_for_clips_goes_on_and_says_so(oddframe, toy_model, recording, webhook, tmp_path):
+    webhook.start()
+    options = ["--clips", tmp_path / "clips", "--set", "clips.keep_free_mb=1e12", "--csv", tmp_path / "a.csv"]
+    options += ["--webhook", webhook.url, "--set", "webhook.wait_s=60"]
+    result = oddframe("scan", recording, recording, "--model", toy_model, *options)
+    assert (result.exit_code, "2 clips could not be saved" in result.stderr) == (1, True)
+    kinds = [message["type"] for message in webhook.taken]
+    assert kinds == ["event_start", "fault_start", "event_end", "event_start", "event_end"]
+    assert "nearly full" in webhook.taken[-1]["clip_error"]
+    assert (tmp_path / "a.csv").read_text().count(",event,") == 2
 
 
 def test_the_queue_is_bounded_private_and_its_destinations_own(webhook, state, until, caplog):
@@ -208,7 +377,10 @@ def test_a_bad_destination_is_refused_without_its_password(name, options, state)
     assert not state.exists()
 
 
-def test_a_broker_that_speaks_only_3_1_1(state, until):
+@contextmanager
+def old_broker(before_answering=lambda: None):
+    """One that speaks only 3.1.1. Gives its URL, and what it has taken."""
+
     class OldBroker(socketserver.StreamRequestHandler):
         def handle(self):
             while kind := self.rfile.read(1):
@@ -218,13 +390,19 @@ def test_a_broker_that_speaks_only_3_1_1(state, until):
                     self.wfile.write(b"\x20\x02\x00" + bytes([body[6] != 4]))
                 elif kind == b"\x32":  # PUBLISH to a topic of one letter
                     taken.append(json.loads(body[5:])["start_s"])
+                    before_answering()
                     self.wfile.write(b"\x40\x02" + body[3:5])
 
     taken = []
-    with socketserver.TCPServer(("127.0.0.1", 0), OldBroker) as server:
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), OldBroker) as server:
+        server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        with core.open_sink("mqtt", to=f"mqtt://127.0.0.1:{server.server_address[1]}/a") as sink:
-            send(sink, 0, 1)
-            until(lambda: not queued(state))
+        yield f"mqtt://127.0.0.1:{server.server_address[1]}/a", taken
         server.shutdown()
+
+
+def test_a_broker_that_speaks_only_3_1_1(state, until):
+    with old_broker() as (url, taken), core.open_sink("mqtt", to=url) as sink:
+        send(sink, 0, 1)
+        until(lambda: not queued(state))
     assert taken == [0, 1]

@@ -1,12 +1,13 @@
 """The thread that empties an outbox, and what it does when the receiver does not take a message."""
 
 import logging
+import math
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
 from typing import Protocol
-
-import filelock
 
 from oddframe import core
 from oddframe_plugins.alerts.outbox import Outbox
@@ -14,6 +15,9 @@ from oddframe_plugins.alerts.outbox import Outbox
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 30.0
+# A message with no answer may have arrived, so it is repeated seldom: after 2 s, 8 s, 32 s and so on, up to 9 hours.
+FIRST_REPEAT_S, MOST_SENDS = 2.0, 9
+MOST_PROVEN_REPEATS = 3  # of such a message, each after the receiver has taken another
 _LOOK_EVERY_S = 1.0  # for what another process has left
 _DOUBTS = 5  # rejections of the oldest message, before later ones are tried
 _LONGEST_CLOSE = 5  # times the wait for one message
@@ -27,20 +31,46 @@ class RejectedError(Exception):
     """The receiver said no. The fault may be in this message, or may be one that someone will mend, like a password."""
 
 
+class BusyError(RejectedError):
+    """The receiver said that it cannot take it now."""
+
+
+class ThrottledError(Exception):
+    """The receiver wants no message at all for now."""
+
+
 class Line(Protocol):
-    def send(self, message: bytes) -> None:
-        """Returns once the receiver has it. Any error but the two above means that it could not be reached."""
+    def send(self, message: bytes) -> Callable[[], None]:
+        """Raises if the receiver cannot be reached. The result, which another thread calls, waits for the answer.
+
+        That returns once the receiver has the message. With any error but those above, it may have it or not.
+        """
 
     def hang_up(self) -> None:
         """There is nothing more to send for now."""
 
 
+@dataclass
+class _Unanswered:
+    """A message that the receiver may have. It stays in the outbox, and the others go past it."""
+
+    answer: Future[None] | None
+    """While one may still come."""
+    taken_before: int
+    """How many messages the receiver had taken when this was sent."""
+    proven_repeats: int = 0
+    due_s: float = math.inf
+
+
 class Courier:
-    def __init__(self, outbox: Outbox, line: Line, url: core.Url) -> None:
-        self._outbox, self._line, self._url = outbox, line, url
+    def __init__(self, outbox: Outbox, line: Line, url: core.Url, timeout_s: float) -> None:
+        self._outbox, self._line, self._url, self._timeout_s = outbox, line, url, timeout_s
         self._added, self._hurry, self._stopped = threading.Event(), threading.Event(), False
         self._rejections, self._trouble, self._pause_s = 0, "", 0.0
         self._proof = ""  # the latest message to be taken out of turn
+        self._unanswered: dict[str, _Unanswered] = {}
+        self._taken, self._silent, self._listening = 0, False, False
+        self.damaged = 0
         self._thread = threading.Thread(target=self._work, name="oddframe-alerts", daemon=True)
         self._thread.start()
 
@@ -48,7 +78,8 @@ class Courier:
         self._added.set()
 
     def stop(self, wait_s: float) -> int:
-        """Goes on for a while if messages are being taken. Gives how many are left."""
+        """Goes on for a while if messages are being taken, or an answer may come. Gives how many are left."""
+        self._timeout_s = min(self._timeout_s, wait_s or math.inf)
         self._hurry.set()
         self._added.set()
         began_s = moved_s = time.monotonic()
@@ -56,48 +87,65 @@ class Courier:
         while left and time.monotonic() < min(moved_s + wait_s, began_s + _LONGEST_CLOSE * wait_s):
             time.sleep(0.02)
             before, left = left, len(self._outbox.names())
-            moved_s = time.monotonic() if left < before else moved_s
+            moved_s = time.monotonic() if left < before or self._awaiting() else moved_s
         self._stopped = True
         self._added.set()
-        self._thread.join(0.2)  # it may be waiting for an answer
+        self._thread.join(0.2)  # it may be connecting
         return len(self._outbox.names())
+
+    def _awaiting(self) -> bool:
+        return self._listening or any(each.answer for each in list(self._unanswered.values()))
 
     def _work(self) -> None:
         while not self._stopped:
             self._added.clear()
             try:
                 self._round()
-            except Exception as error:  # whatever a receiver, a library or the disk does, the messages stay
-                trouble = self._url.scrubbed(getattr(error, "strerror", None) or str(error) or type(error).__name__)
-                if trouble != self._trouble and not self._stopped:
-                    log.warning("alerts for %s are being queued: %s", self._url, trouble)
-                self._trouble, self._pause_s = trouble, min(2 * self._pause_s or FIRST_RETRY_S, LONGEST_RETRY_S)
+            except Exception as error:  # whatever a receiver or a library does, the messages stay
+                self._tell_of(error)
+                self._pause_s = min(2 * self._pause_s or FIRST_RETRY_S, LONGEST_RETRY_S)
                 if self._hurry.wait(self._pause_s) and not self._stopped:
                     time.sleep(FIRST_RETRY_S / 2)
             else:
                 self._added.wait(_LOOK_EVERY_S)
+        self._read_late_answers()
+        self._line.hang_up()
 
     def _round(self) -> None:
-        if not self._outbox.names():
-            return
-        with suppress(filelock.Timeout), self._outbox.turn:
-            try:
-                while not self._stopped and (names := self._outbox.names()):
-                    self._in_order(names)
-            finally:
-                self._line.hang_up()
+        self._outbox.save()
+        try:
+            if self._due():
+                with self._outbox.turn() as mine:
+                    while mine and not self._stopped and (names := self._due()):
+                        self._in_order(names)
+        finally:
+            self._line.hang_up()
+
+    def _due(self) -> list[str]:
+        """Oldest first; but while the receiver gives no answers, those that it cannot have yet come before repeats."""
+        self._read_late_answers()
+        names = self._outbox.names()
+        self._unanswered = {name: self._unanswered[name] for name in names if name in self._unanswered}
+        due = list(filter(self._is_due, names))
+        return sorted(due, key=lambda name: self._outbox.sends(name) > 0) if self._silent else due
+
+    def _is_due(self, name: str) -> bool:
+        if (sent := self._unanswered.get(name)) is None:
+            return self._taken > 0 or self._outbox.sends(name) < MOST_SENDS
+        return sent.answer is None and (self._taken > sent.taken_before or time.monotonic() >= sent.due_s)
 
     def _in_order(self, names: list[str]) -> None:
         """A message that is rejected again and again, though a later one is taken, is itself at fault."""
+        silent = self._silent
         for place, name in enumerate(names):
-            if self._stopped:
+            if self._stopped or self._silent != silent:
                 return
             try:
                 self._deliver(name)
             except RejectedError as error:
                 self._rejections += 1
-                if name < self._proof and self._rejections > _DOUBTS:
-                    self._give_up(name, error)
+                if name < self._proof and (self._rejections > _DOUBTS or name in self._unanswered):
+                    self._pass_rejected(name, error)
                 elif self._rejections >= _DOUBTS and (later := names[place + 1 :]):
                     # An event's end may fail as its start did, so each try takes another.
                     if self._deliver(other := later[(self._rejections - _DOUBTS) % len(later)]):
@@ -106,25 +154,100 @@ class Courier:
                 else:
                     raise
             self._rejections = 0
+            if self._silent:  # a new alert may have come meanwhile
+                return
 
     def _deliver(self, name: str) -> bool:
-        """Whether the receiver took it. Unless this raises, the message has left the queue."""
+        """Whether the receiver took it in time. Unless this raises, the message is out of the way of the others."""
         try:
             message = self._outbox.read(name)
         except ValueError:
             log.warning("a queued alert for %s was damaged on disk, and is lost", self._url)
-            message = None
-        try:
-            if message:
-                self._line.send(message)
-                if self._trouble:
-                    log.info("alerts are reaching %s again", self._url)
-                self._trouble, self._pause_s = "", 0.0
-        except RefusedError as error:
-            self._give_up(name, error)
+            self.damaged += 1
+            self._outbox.remove(name)
             return False
-        self._outbox.remove(name)
-        return bool(message)
+        if message is None:
+            return False
+        answer = self._answer_to(message)
+        error = answer.exception() if (done := answer.done()) else TimeoutError("it does not answer in time")
+        if isinstance(error, RejectedError | ThrottledError):
+            raise error
+        if error is None:
+            self._was_taken(name)
+        elif isinstance(error, RefusedError):
+            self._give_up(name, error)
+        else:
+            self._silent = True
+            self._put_off(name, answer)
+            self._tell_of(error)
+            if not done:
+                answer.add_done_callback(lambda _: self.wake())
+        return error is None
 
-    def _give_up(self, name: str, error: Exception) -> None:
-        log.warning("%s refuses an alert (%s); it was moved to %s", self._url, error, self._outbox.set_aside(name))
+    def _answer_to(self, message: bytes) -> Future[None]:
+        """Waits up to the time-out. A thread goes on waiting after that, so that a late answer spares a repeat."""
+        listen, answer, sent_s = self._line.send(message), Future[None](), time.monotonic()
+
+        def work() -> None:
+            try:
+                answer.set_result(listen())
+            except Exception as error:
+                answer.set_exception(error)
+
+        self._listening = True
+        threading.Thread(target=work, name="oddframe-answer", daemon=True).start()
+        while not answer.done() and not self._stopped and time.monotonic() < sent_s + self._timeout_s:
+            wait([answer], 0.05)
+        self._listening = False
+        return answer
+
+    def _put_off(self, name: str, answer: Future[None]) -> None:
+        self._outbox.count_send(name)
+        before = self._unanswered.get(name) or _Unanswered(None, self._taken)
+        repeats = before.proven_repeats + (self._taken > before.taken_before)
+        self._unanswered[name] = _Unanswered(answer, self._taken, repeats)
+
+    def _pass_rejected(self, name: str, error: RejectedError) -> None:
+        if isinstance(error, BusyError):  # a receiver that is only overloaded takes some and not others, too
+            answer = Future[None]()
+            answer.set_exception(error)
+            self._put_off(name, answer)
+        else:
+            self._give_up(name, error)
+
+    def _read_late_answers(self) -> None:
+        for name, sent in self._unanswered.items():
+            if sent.answer is None or not sent.answer.done():
+                continue
+            error, sends = sent.answer.exception(), self._outbox.sends(name)
+            hopeless = sent.proven_repeats >= MOST_PROVEN_REPEATS or sends >= MOST_SENDS + MOST_PROVEN_REPEATS
+            if error is None:
+                self._was_taken(name)
+            elif hopeless or isinstance(error, RefusedError):
+                self._give_up(name, error)
+            elif sends < MOST_SENDS:
+                sent.due_s = time.monotonic() + FIRST_REPEAT_S * 4 ** (sends - 1)
+            sent.answer = None
+
+    def _was_taken(self, name: str) -> None:
+        self._outbox.remove(name)
+        late = name in self._unanswered and self._unanswered[name].answer
+        if self._trouble and not late:
+            log.info("alerts are reaching %s again", self._url)
+            self._trouble = ""
+        self._taken, self._silent, self._pause_s = self._taken + 1, False, 0.0
+
+    def _give_up(self, name: str, error: BaseException) -> None:
+        try:
+            outcome = f"it was moved to {self._outbox.set_aside(name)}"
+        except OSError as failure:
+            outcome = f"it could not be set aside: {failure.strerror}"
+        log.warning("%s refuses an alert (%s); %s", self._url, self._reason(error), outcome)
+
+    def _tell_of(self, error: BaseException) -> None:
+        if (trouble := self._reason(error)) != self._trouble and not self._stopped:
+            log.warning("alerts for %s are being queued: %s", self._url, trouble)
+        self._trouble = trouble
+
+    def _reason(self, error: BaseException) -> str:
+        return self._url.scrubbed(getattr(error, "strerror", None) or str(error) or type(error).__name__)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import SplitResult, unquote, urlsplit
+from weakref import WeakSet
 
 import platformdirs
 from pydantic import ConfigDict, Field, SecretStr, field_validator
@@ -23,6 +24,7 @@ from oddframe_plugins.alerts.outbox import Outbox
 log = logging.getLogger(__name__)
 
 _REMIND_S = 60.0
+_LATEST_ANSWER = 12  # times the time-out
 
 
 @dataclass(frozen=True)
@@ -35,20 +37,28 @@ class Address:
     parts: SplitResult = field(repr=False)
 
     @property
+    def latest_answer_s(self) -> float:
+        """The next message goes after `timeout_s`, but an answer still counts up to this."""
+        return _LATEST_ANSWER * self.timeout_s
+
+    @property
     def login(self) -> tuple[str, str] | None:
         user, password = self.parts.username, self.parts.password
         return None if user is None else (unquote(user), unquote(password or ""))
 
 
-class Alerts(core.Sink):
+class Alerts(core.FaultSink):
     PORTS: ClassVar[dict[str, int]]
     """Of each scheme: the plain one, and then the one with TLS."""
+    _OPEN: ClassVar[WeakSet[Alerts]] = WeakSet()
 
     class Config(core.Config):
         model_config = ConfigDict(hide_input_in_errors=True)
 
         to: SecretStr = Field(description="The URL. ${NAME} in it is an environment variable.")
-        timeout_s: float = Field(default=10, gt=0, le=3600, description="How long to wait for an answer.")
+        timeout_s: float = Field(
+            default=10, gt=0, le=3600, description="How long an answer may hold up the next alert."
+        )
         wait_s: float = Field(default=3, ge=0, description="At the end, how long to wait for the next alert to go.")
         most_queued: int = Field(default=10_000, ge=1, description="Above this many, the oldest alerts are dropped.")
         queue: Path | None = Field(default=None, description="The folder for queues, if not the user's state folder.")
@@ -77,20 +87,27 @@ class Alerts(core.Sink):
             raise core.ConfigError(
                 f"alerts cannot be queued in {folder.parent}: {error.strerror}; ODDFRAME_STATE names another folder"
             ) from error
+        self._login: int = hash(address.login)
+        if any(it._outbox.folder == self._outbox.folder and it._login != self._login for it in self._OPEN):
+            raise core.ConfigError(f"{self._url} is given twice with different passwords, and has only one queue")
         if waiting := len(self._outbox.names()):
             log.info("%d earlier alerts for %s are queued, and go first", waiting, self._url)
         self._dropped, self._told_s, self._closed = 0, -math.inf, False
-        self._courier = Courier(self._outbox, line, self._url)
+        self._courier = Courier(self._outbox, line, self._url, config.timeout_s)
+        self._OPEN.add(self)
 
     def line(self, address: Address) -> Line:
         """Raises `ConfigError` if the address is of no use. It does not connect yet."""
         raise NotImplementedError
 
     def notice(self, source: core.Source, notice: core.Notice) -> None:
-        try:
-            self._dropped += self._outbox.add(json.dumps({"id": str(uuid.uuid4())} | notice.to_dict(source)).encode())
-        except OSError as error:
-            log.warning("an alert for %s is lost: it could not be queued: %s", self._url, error)
+        self._queue(notice.to_dict(source))
+
+    def fault(self, source: core.Source, notice: core.FaultNotice) -> None:
+        self._queue(notice.to_dict(source))
+
+    def _queue(self, fields: dict[str, Any]) -> None:
+        self._dropped += self._outbox.add(json.dumps({"id": str(uuid.uuid4())} | fields).encode())
         self._courier.wake()
         if time.monotonic() > self._told_s + _REMIND_S:
             self._tell_of_dropped()
@@ -100,13 +117,19 @@ class Alerts(core.Sink):
             return
         self._closed = True
         self._tell_of_dropped()
-        if left := self._courier.stop(self.config.wait_s):
-            where = self._outbox.folder
+        self._OPEN.discard(self)
+        left, where = self._courier.stop(self.config.wait_s), self._outbox.folder
+        self._outbox.save()
+        self.lost += self._outbox.unsaved + self._courier.damaged
+        if unsaved := self._outbox.unsaved:
+            log.warning("%d alerts for %s are lost: they could be neither sent nor saved", unsaved, self._url)
+        if (left := left - unsaved) > 0:
             log.warning("%d alerts for %s are still queued in %s; the next run sends them", left, self._url, where)
 
     def _tell_of_dropped(self) -> None:
         if self._dropped:
             log.warning("the queue for %s is full: its %d oldest alerts were dropped", self._url, self._dropped)
+            self.lost += self._dropped
             self._dropped, self._told_s = 0, time.monotonic()
 
     def _address(self) -> Address:
@@ -126,4 +149,8 @@ class Alerts(core.Sink):
             tls = ssl.create_default_context(cafile=self.config.ca_file) if url.scheme == secure else None
         except OSError as error:
             raise core.ConfigError(f"{self.config.ca_file} gives no certificates: {error.strerror}") from error
+        if tls:
+            # This flag asks for extensions that an authority made with openssl's defaults, as Mosquitto's manual has
+            # it, lacks. Without it the chain, the dates and the name are still checked.
+            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         return Address(url, host, port, tls, self.config.timeout_s, parts)

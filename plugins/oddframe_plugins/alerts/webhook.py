@@ -2,16 +2,22 @@
 
 import base64
 import string
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection, HTTPSConnection
 from typing import ClassVar
 from urllib.parse import quote
 
-from oddframe_plugins.alerts.courier import RefusedError, RejectedError
+from oddframe_plugins.alerts.courier import BusyError, RefusedError, RejectedError, ThrottledError
 from oddframe_plugins.alerts.sink import Address, Alerts
 
-_ABOUT_THE_MESSAGE = (400, 409, 413, 422)
-_NOT_NOW = (408, 425, 429, 502, 503, 504)
+_ERRORS: dict[int, type[Exception]] = {
+    **dict.fromkeys((400, 409, 413, 422), RefusedError),
+    **dict.fromkeys((408, 425, 502, 503), BusyError),
+    429: ThrottledError,
+    504: TimeoutError,  # a gateway gave up on the receiver, which may have the message
+}
 
 
 class Webhook(Alerts):
@@ -33,21 +39,28 @@ class _Poster:
         if address.login:
             self._headers["Authorization"] = f"Basic {base64.b64encode(':'.join(address.login).encode()).decode()}"
 
-    def send(self, message: bytes) -> None:
+    def send(self, message: bytes) -> Callable[[], None]:
         to = self._address
         if to.tls:
             connection: HTTPConnection = HTTPSConnection(to.host, to.port, timeout=to.timeout_s, context=to.tls)
         else:
             connection = HTTPConnection(to.host, to.port, timeout=to.timeout_s)
-        with closing(connection):
+        try:
             connection.request("POST", self._target, message, self._headers)
+        except BaseException:
+            connection.close()
+            raise
+        return partial(self._answer, connection)
+
+    def _answer(self, connection: HTTPConnection) -> None:
+        with closing(connection):
+            connection.sock.settimeout(self._address.latest_answer_s)
             with connection.getresponse() as response:  # its body is never read: it may be endless, or quote a secret
                 status = response.status
         if 300 <= status < 400:
             raise RejectedError(f"HTTP {status}, a redirect, which is not followed; give the final URL")
         if not 200 <= status < 300:
-            kind = RefusedError if status in _ABOUT_THE_MESSAGE else OSError if status in _NOT_NOW else RejectedError
-            raise kind(f"HTTP {status}")
+            raise _ERRORS.get(status, RejectedError)(f"HTTP {status}")
 
     def hang_up(self) -> None:
         pass
