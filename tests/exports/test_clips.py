@@ -2,15 +2,17 @@ import os
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from disks import files_of_at_most
 from footage import read_all, textured, write_video
 from oddframe import core
 from oddframe_plugins.exports.naming import safe
-from sources import Camera, source_of, tell
+from sources import Camera, source_of, steps, tell
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +65,8 @@ def test_a_destination_that_is_a_file_is_refused(recording):
 def test_a_clip_that_cannot_be_cut_costs_only_itself(stream, tmp_path, caplog):
     camera = Camera(stream, keep_s=5).play(30)
     with core.open_sink("clips", to=tmp_path) as sink:
-        assert tell(sink, camera.source, 1, 2).extras == tell(sink, source_of(), 1, 2).extras == {}
+        for source in (camera.source, source_of()):
+            assert list(tell(sink, source, 1, 2).extras) == ["clip_error"]
         assert Path(tell(sink, camera.source, 27, 28).extras["clip"]).exists()
     assert caplog.text.count("could not be saved") == 2
 
@@ -115,3 +118,73 @@ def test_only_the_oldest_clips_from_cameras_make_way_even_after_a_restart(stream
     assert names(tmp_path) == [path.name for path in (theirs, edited, older, newest)]
     last = saved(40, folder_mb=1e-6).name
     assert names(tmp_path) == [theirs.name, edited.name, last]
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    return (usage := SimpleNamespace(total=10**12, free=10**11))
+
+
+def hearing(sink):
+    sink.on_fault = lambda source, notice: lines.append(notice.to_dict(source))
+    return (lines := [])
+
+
+def test_no_clip_is_deleted_unasked(stream, tmp_path):
+    camera = Camera(stream).play(20)
+    with core.open_sink("clips", to=tmp_path) as sink:
+        old = Path(tell(sink, camera.source, 1, 2).extras["clip"])
+        (entry,) = (tmp_path / ".camera-clips").iterdir()
+        entry.rename(entry.with_name(entry.name.replace(f"-{old.stat().st_size}-", f"-{10**11}-")))
+        os.truncate(old, 10**11)  # a hole, which takes no room
+        tell(sink, camera.source, 11, 12)
+    assert len(names(tmp_path)) == 2
+    old.unlink()
+
+
+@pytest.mark.parametrize(("size", "kept_free"), [(10**12, 10**9), (10**9, 5 * 10**7)])
+def test_saving_stops_with_an_alert_before_the_disk_is_full_and_resumes(size, kept_free, stream, tmp_path, disk):
+    camera, disk.total = Camera(stream).play(60), size
+    with core.open_sink("clips", to=tmp_path) as sink:
+        lines, found = hearing(sink), []
+        for number, share in enumerate([1.1, 0.9, 1.1, 1.3]):
+            disk.free = round(share * kept_free)
+            sink.scores(camera.source, steps(10 * number))
+            found.append((len(lines), *tell(sink, camera.source, 10 * number, 10 * number + 1).extras))
+    assert found == [(0, "clip"), (1, "clip_error"), (1, "clip_error"), (2, "clip")]
+    assert [(line["type"], line["sink"], line["start_s"]) for line in lines] == [
+        ("fault_start", "clips", 11),
+        ("fault_end", "clips", 11),
+    ]
+    assert len(names(tmp_path)) == 2
+
+
+def test_a_clip_is_not_let_fill_the_disk(stream, tmp_path, disk, monkeypatch):
+    monkeypatch.setattr("oddframe_plugins.exports.clips._FRAME_BYTES", 0)
+    camera, disk.free = Camera(stream).play(60), 60_000
+    with core.open_sink("clips", to=tmp_path, keep_free_mb=0.04) as sink:
+        lines, extras = hearing(sink), tell(sink, camera.source, 5, 55).extras
+        assert (len(lines), extras["clip_error"]) == (1, "the disk is nearly full")
+    assert Path(extras["clip"]).stat().st_size <= 40_000
+
+
+def test_a_disk_that_refuses_a_clip_raises_the_alert_too(stream, tmp_path):
+    camera = Camera(stream).play(30)
+    with core.open_sink("clips", to=tmp_path) as sink:
+        lines = hearing(sink)
+        with files_of_at_most(5000):
+            assert tell(sink, camera.source, 1, 2).extras == {"clip_error": "File too large"}
+        assert (len(lines), names(tmp_path)) == (1, [])
+        tell(sink, camera.source, 11, 12)
+    assert (len(lines), len(names(tmp_path))) == (2, 1)
+
+
+def test_a_limit_that_is_set_later_makes_room_on_a_full_disk(stream, tmp_path, disk):
+    camera = Camera(stream).play(30)
+    with core.open_sink("clips", to=tmp_path) as sink:
+        _, newer = (Path(tell(sink, camera.source, start_s, start_s + 1).extras["clip"]) for start_s in (6, 16))
+    disk.free = 0
+    with core.open_sink("clips", to=tmp_path, folder_mb=1.5 * newer.stat().st_size / 1e6) as sink:
+        sink.scores(camera.source, steps(29))
+    assert names(tmp_path) == [newer.name]

@@ -1,6 +1,7 @@
 import csv
 import io
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from disks import files_of_at_most
 from oddframe import core
 from oddframe_plugins.exports.table import cell, line
 from sources import NOON, source_of, steps, tell
@@ -128,3 +130,59 @@ def test_a_restarted_watch_carries_on_in_the_same_table(name, tmp_path):
     path = write(tmp_path / "a.csv", name, source_of("gate"))
     path.write_bytes(path.read_bytes() + b"torn,")
     assert [row["source"] for row in rows(write(path, name, source_of("yard")))] == ["gate", "torn", "yard"]
+
+
+@pytest.mark.parametrize("name", ["csv", "scores"])
+@pytest.mark.parametrize("size", [0, 20, 200, 600])
+def test_a_full_disk_does_not_cost_the_earlier_table(name, size, tmp_path):
+    def scan():
+        with core.open_sink(name, to=path, overwrite=True) as sink:
+            for number in range(50):
+                sink.scores(FILE, steps(number))
+                tell(sink, FILE, number, number + 1)
+
+    before = (path := write(tmp_path / "a.csv", name)).read_bytes()
+    with files_of_at_most(size), pytest.raises(core.OddframeError, match="File too large"):
+        scan()
+    assert path.read_bytes() == before
+    for other in set(tmp_path.iterdir()) - {path}:
+        assert (other.name, other.read_bytes()[-2:]) == ("a.unfinished-1.csv", b"\r\n")
+    with pytest.raises(core.ConfigError, match="holds an earlier result"):
+        core.open_sink(name, to=path)
+
+
+def test_a_scan_that_fails_elsewhere_does_not_cost_the_earlier_table(tmp_path):
+    before = (path := write(tmp_path / "a.csv")).read_bytes()
+    with suppress(OSError), core.open_sink("csv", to=path, overwrite=True) as sink:
+        tell(sink, FILE, 7, 8)
+        raise OSError
+    assert (path.read_bytes(), rows(tmp_path / "a.unfinished-1.csv")[0]["start_s"]) == (before, "7")
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("size", [0, 150])
+def test_a_cameras_rows_wait_for_room_and_none_is_torn(overwrite, size, tmp_path):
+    gate, lines = source_of("gate"), []
+    before = (path := write(tmp_path / "a.csv", source=gate)).read_bytes()
+    with core.open_sink("csv", to=path, overwrite=overwrite) as sink:
+        sink.on_fault = lambda source, notice: lines.append(notice.to_dict(source)["type"])
+        with files_of_at_most(size):
+            for number in (1, 2):
+                tell(sink, gate, number, number + 1, label="long" * 20)
+        assert (path.read_bytes(), lines) == (before, ["fault_start"])
+        sink.scores(gate, steps(3))
+    assert [row["start_s"] for row in rows(path)] == ["0", "1", "2"][overwrite:]
+    assert lines == ["fault_start", "fault_end"]
+
+
+def test_rows_that_never_reach_the_disk_are_an_error_and_the_next_watch_carries_on(tmp_path):
+    path = write(tmp_path / "a.csv", source=(gate := source_of("gate")))
+    with files_of_at_most(0), pytest.raises(core.OddframeError, match="could not be written"):
+        write(path, source=gate)
+    assert len(rows(write(path, source=gate))) == 2
+
+
+def test_a_name_that_cannot_be_read_is_not_taken_for_a_free_one(tmp_path):
+    (loop := tmp_path / "a.csv").symlink_to(loop)
+    with pytest.raises(core.ConfigError, match="symbolic links"):
+        core.open_sink("csv", to=loop)

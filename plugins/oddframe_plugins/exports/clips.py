@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +19,13 @@ PART_S = 30.0  # a camera's recording holds only its last minutes, and fewer at 
 _SLACK_S = 1e-3
 _LAG_S = 2.0  # with B-frames, the latest frames to be scored cannot be copied yet
 _FULL = 0.9  # of its room; a clip ends between packets, so it never uses all
+_FREE_BYTES, _FREE_SHARE = 10**9, 0.05  # left on the disk by default: whichever is less
+_FRAME_BYTES = 10**6  # with less room than a frame takes, it is for the disk to say that it is full
+_RESUME = 1.2  # times what is left free, so that a disk at the mark does not raise one alert after another
+
+
+class _NoRoomError(Exception):
+    """Its text says how little is free."""
 
 
 @dataclass(eq=False)
@@ -35,9 +42,11 @@ class _Job:
     """Known once the event is over."""
     short: core.Cut | None = None
     """The last part, while it lacks some of the margin after the event."""
+    error: str = ""
+    """Why the clip, or some of it, is missing."""
 
 
-class Clips(core.Sink):
+class Clips(core.FaultSink):
     """Saves each event with a margin, without re-encoding where that is possible. It replaces no file."""
 
     class Config(core.Config):
@@ -45,8 +54,11 @@ class Clips(core.Sink):
         before_s: float = Field(default=5, ge=0, description="Seconds to keep before an event.")
         after_s: float = Field(default=5, ge=0, description="Seconds to keep after it.")
         clip_mb: float = Field(default=500, gt=0, le=1e9, description="An event's clip ends early at this size.")
-        folder_mb: float = Field(
-            default=5000, gt=0, le=1e12, description="Above this in all, the oldest clips from cameras are deleted."
+        folder_mb: float | None = Field(
+            default=None, gt=0, le=1e12, description="If set, the oldest clips from cameras are deleted above this."
+        )
+        keep_free_mb: float | None = Field(
+            default=None, ge=0, le=1e12, description="Save no clips with less free; 1000, or 5% of a small disk."
         )
 
     config: Config
@@ -55,9 +67,14 @@ class Clips(core.Sink):
         super().__init__(config)
         self._folder, self._names = ClipFolder(config.to), Names()
         self._jobs: defaultdict[core.Source, list[_Job]] = defaultdict(list)
+        self._low = False
+        self._unsaved: list[str] = []  # why, for each clip of a file that the disk did not take
 
     def scores(self, source: core.Source, scores: core.Scores) -> None:
         now_s = float(scores.end_s[-1])
+        if source.path is None:  # so that the alert comes before the first clip is lost
+            with suppress(_NoRoomError, OSError), self._using_disk(source, now_s):
+                self._disk_room()
         for job in self._jobs[source][:]:
             if job.until_s is not None and now_s >= min(job.until_s, job.from_s + 2 * PART_S):
                 self._complete(source, job)
@@ -89,6 +106,8 @@ class Clips(core.Sink):
             notice.extras["clip"] = str(job.parts[0])
         if job.parts[1:]:
             notice.extras["clip_parts"] = list(map(str, job.parts))
+        if job.error:
+            notice.extras["clip_error"] = job.error
 
     def end(self, source: core.Source, timeline: core.Timeline | None) -> None:
         for job in self._jobs[source][:]:
@@ -98,6 +117,10 @@ class Clips(core.Sink):
     def close(self) -> None:
         for source in list(self._jobs):
             self.end(source, None)
+        unsaved, self._unsaved = self._unsaved, []
+        if unsaved:
+            count = "a clip" if len(unsaved) == 1 else f"{len(unsaved)} clips"
+            raise core.OddframeError(f"{count} could not be saved in {self.config.to}: {unsaved[-1]}")
 
     def _save_part(self, source: core.Source, job: _Job, now_s: float) -> None:
         cut = self._save(source, job, now_s) if job.room else None
@@ -107,20 +130,28 @@ class Clips(core.Sink):
         with self._warning(source, job):
             if source.recording is None:
                 raise core.VideoError("the model reads features, not pictures")
-            draft = self._folder.draft(source.recording, job.from_s, until_s, job.room)
-            cut = self._folder.named(draft, job.stem + (f"_part{len(job.parts) + 1:02}" if job.parts else ""))
+            with self._using_disk(source, job.event.start_s):
+                room = min(job.room, self._disk_room())
+                draft = self._folder.draft(source.recording, job.from_s, until_s, room)
+                cut = self._folder.named(draft, job.stem + (f"_part{len(job.parts) + 1:02}" if job.parts else ""))
+            self.end_fault()
             job.parts.append(cut.path)
+            if source.path is None:
+                self._enrol(cut.path)
             size, goes_on = cut.path.stat().st_size, job.until_s is None
             # A camera's clip may also end early because the rest has not come yet, and a file's at its end.
-            full = size > _FULL * job.room and (goes_on or cut.end_s < until_s - _SLACK_S)
+            early = size > _FULL * room and (goes_on or cut.end_s < until_s - _SLACK_S)
+            early |= cut.end_s < (until_s if goes_on else job.event.end_s) - (_SLACK_S if source.path else _LAG_S)
+            for_the_disk = room < job.room and size > room / 2
             job.room -= size if goes_on else 0
-            if full or cut.end_s < (until_s if goes_on else job.event.end_s) - (_SLACK_S if source.path else _LAG_S):
+            if early and for_the_disk:
+                with self._warning(source, job, "ends early"), self._using_disk(source, job.event.start_s):
+                    raise _NoRoomError("the disk is nearly full")
+            elif early:
                 log.warning("%s ends early, at the limit of %g MB (clips.clip_mb)", cut.path, self.config.clip_mb)
                 job.room = 0
             if cut.start_s > max(job.from_s, job.event.start_s) + _SLACK_S:
                 log.warning("%s starts late: the footage before %.1f s could not be had", cut.path, cut.start_s)
-            if source.path is None:
-                self._folder.enrol(cut.path, round(self.config.folder_mb * 1e6))
             return cut
         return None
 
@@ -129,21 +160,65 @@ class Clips(core.Sink):
         self._jobs[source].remove(job)
         if not (short := job.short) or source.recording is None or job.until_s is None:
             return
-        with self._warning(source, job, "lacks its last seconds"):
-            whole = self._folder.draft(source.recording, job.from_s, job.until_s, job.room)
+        with self._warning(source, job, "lacks its last seconds"), self._using_disk(source, job.until_s):
+            whole = self._folder.draft(source.recording, job.from_s, job.until_s, min(job.room, self._disk_room()))
             covers = whole.start_s <= max(short.start_s, job.from_s) + _SLACK_S and whole.end_s > short.end_s
             try:
                 if covers and whole.path.suffix == short.path.suffix and short.path.exists():
-                    self._folder.enrol(whole.path.replace(short.path), round(self.config.folder_mb * 1e6))
+                    self._enrol(whole.path.replace(short.path))
             finally:
                 whole.path.unlink(missing_ok=True)
+
+    def _disk_room(self) -> int:
+        """How large a clip may be. The last one may take half of what is to be kept free, so that it is whole."""
+        free, size = self._folder.space()
+        keep_mb = self.config.keep_free_mb
+        keep = min(_FREE_BYTES, _FREE_SHARE * size) if keep_mb is None else keep_mb * 1e6
+        if size == 0:  # a file system that does not say
+            return round(self.config.clip_mb * 1e6)
+        if free <= keep * (_RESUME if self._low else 1):
+            self._low = True
+            raise _NoRoomError(f"the disk is nearly full ({free / 1e6:.0f} MB free)")
+        if self._low:
+            self._low = False
+            self.end_fault()
+        return max(round(free - keep / 2), _FRAME_BYTES)
+
+    def _enrol(self, clip: Path) -> None:
+        try:
+            self._folder.enrol(clip)
+            self._prune(keep=clip)
+        except OSError as error:
+            log.warning("%s is saved, but does not count towards clips.folder_mb: %s", clip, _reason(error))
+
+    def _prune(self, keep: Path | None = None) -> None:
+        if self.config.folder_mb is not None:
+            self._folder.prune(round(self.config.folder_mb * 1e6), keep=keep)
+
+    @contextmanager
+    def _using_disk(self, source: core.Source, at_s: float) -> Iterator[None]:
+        was_low = self._low
+        try:
+            yield
+        except (_NoRoomError, OSError) as error:
+            reason = f"clips are not being saved in {self.config.to}: {_reason(error)}"
+            self.begin_fault(source, at_s, sink="clips", reason=reason)
+            if source.path is None and not was_low:  # clips from before the limit was set may be what fills it
+                self._prune()
+            raise
 
     @contextmanager
     def _warning(self, source: core.Source, job: _Job, outcome: str = "could not be saved") -> Iterator[None]:
         try:
             yield
-        except (core.VideoError, OSError) as error:
-            event = job.event
-            if source.path and isinstance(error, OSError):  # a watch must go on, and its clips make room in time
-                raise core.OddframeError(f"a clip could not be saved in {self.config.to}: {error.strerror}") from error
-            log.warning("%s: the clip of %s at %.1f s %s: %s", source.name, event.label, event.start_s, outcome, error)
+        except (core.VideoError, _NoRoomError, OSError) as error:
+            event, job.error = job.event, _reason(error)
+            if source.path and not isinstance(error, core.VideoError):
+                self._unsaved.append(job.error)
+            log.warning(
+                "%s: the clip of %s at %.1f s %s: %s", source.name, event.label, event.start_s, outcome, job.error
+            )
+
+
+def _reason(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)

@@ -1,9 +1,11 @@
-"""A folder that clips are added to, and in which cameras' clips make way for newer ones."""
+"""A folder that clips are added to, and in which cameras' clips make way for newer ones if the user asks."""
 
+import errno
 import filecmp
 import itertools
 import logging
 import re
+import shutil
 import tempfile
 import time
 import uuid
@@ -25,12 +27,22 @@ class ClipFolder:
         self._path, self._ledger = path.absolute(), path.absolute() / _LEDGER
         self._told = False
         try:
-            if not path.exists():  # one that was there may hold footage too
-                path.mkdir(parents=True, exist_ok=True)
-                (path / core.OUTPUT_MARK).touch()
+            self._make()
             tempfile.TemporaryFile(dir=path).close()
         except OSError as error:
-            raise core.ConfigError(f"{path} cannot be used as a folder for clips: {error.strerror}") from error
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # which passes, and must not keep a watch from starting
+                raise core.ConfigError(f"{path} cannot be used as a folder for clips: {error.strerror}") from error
+
+    def space(self) -> tuple[int, int]:
+        """The bytes that are free on its disk, and the disk's size."""
+        self._make()
+        usage = shutil.disk_usage(self._path)
+        return usage.free, usage.total
+
+    def _make(self) -> None:
+        with suppress(FileExistsError):  # one that was there may hold footage too
+            self._path.mkdir(parents=True)
+            (self._path / core.OUTPUT_MARK).touch()
 
     def draft(self, recording: core.Recording, start_s: float, end_s: float, most_bytes: int) -> core.Cut:
         """A clip under a hidden name, which scans pass over."""
@@ -51,14 +63,17 @@ class ClipFolder:
             draft.path.unlink(missing_ok=True)
         return replace(draft, path=path)
 
-    def enrol(self, clip: Path, most_bytes: int) -> None:
-        """Note that a camera's clip may be deleted, and delete the oldest such until they fit in `most_bytes`."""
+    def enrol(self, clip: Path) -> None:
+        """Note that it is a camera's clip, which `prune` may delete in this run or a later one."""
         self._ledger.mkdir(exist_ok=True)
         (self._ledger / f"{time.time_ns():020}-{clip.stat().st_size}-{clip.name}").touch()
+
+    def prune(self, most_bytes: int, *, keep: Path | None = None) -> None:
+        """Delete the oldest clips from cameras until they fit in `most_bytes`."""
         clips = self._enrolled()
         total = sum(size for _, size in clips.values())
         for path, (entry, size) in clips.items():
-            if total > most_bytes and path != clip:
+            if total > most_bytes and path != keep:
                 if not self._told:
                     log.warning("%s is at its limit of %g MB; the oldest clips make way", self._path, most_bytes / 1e6)
                 path.unlink(missing_ok=True)
@@ -67,8 +82,10 @@ class ClipFolder:
 
     def _enrolled(self) -> dict[Path, tuple[Path, int]]:
         """Each one's entry and size, oldest first. A clip that was moved, edited or replaced is no longer ours."""
-        clips = {}
-        for entry in sorted(self._ledger.iterdir()):
+        clips, entries = {}, []
+        with suppress(FileNotFoundError):
+            entries = sorted(self._ledger.iterdir())
+        for entry in entries:
             if found := _ENTRY.fullmatch(entry.name):
                 path, size = self._path / found["name"], int(found["size"])
                 with suppress(FileNotFoundError):

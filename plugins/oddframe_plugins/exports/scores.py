@@ -12,6 +12,7 @@ class ScoreTable(Table):
     """A table of every step's score, for any label and for each."""
 
     COLUMNS = ("source", "start_s", "end_s", "start_time", "score")
+    NAME = "scores"
 
     def __init__(self, config: Table.Config) -> None:
         super().__init__(config)
@@ -29,7 +30,7 @@ class ScoreTable(Table):
                 row % (name, start_s, end_s, _wall_time(source, start_s), *values)
                 for start_s, end_s, *values in steps[first : first + _ROWS_AT_ONCE].tolist()
             )
-            self.write(source, "".join(rows), more_columns=columns)
+            self.write(source, float(steps[first, 0]), "".join(rows), more_columns=columns)
 
 
 def _wall_time(source: core.Source, seconds: float) -> str:
