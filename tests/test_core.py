@@ -22,7 +22,7 @@ def test_the_public_names_are_these():
         Record Run Sampling ScoredVideo Split Standardise StatusSpec TemporalHead TextHead Timeline TrainingReport
         Trial VideoError both_ways compare did_you_mean find_videos frame_times hookimpl load read_run read_video
         recurrent_layer take_steps
-        Cut Notice Recording Scores Sink Skipped Source Url open_sink replacing
+        Cut Fault FaultNotice FaultSink Notice Recording Scores Sink Skipped Source Url open_sink replacing
         Camera Extracted OUTPUT_MARK Watch read_cameras read_scans
     """
     assert core.__all__ == sorted(names.split())

@@ -38,6 +38,9 @@ if TYPE_CHECKING:
     from oddframe.interfaces.dataset import Split as Split
     from oddframe.interfaces.extractor import Extractor as Extractor
     from oddframe.interfaces.extractor import FeatureReader as FeatureReader
+    from oddframe.interfaces.faults import Fault as Fault
+    from oddframe.interfaces.faults import FaultNotice as FaultNotice
+    from oddframe.interfaces.faults import FaultSink as FaultSink
     from oddframe.interfaces.features import Features as Features
     from oddframe.interfaces.features import FeatureSpec as FeatureSpec
     from oddframe.interfaces.features import Sampling as Sampling
@@ -99,6 +102,7 @@ else:
         "oddframe.interfaces.config": "Config",
         "oddframe.interfaces.dataset": "Dataset NORMAL Record Split",
         "oddframe.interfaces.extractor": "Extractor FeatureReader",
+        "oddframe.interfaces.faults": "Fault FaultNotice FaultSink",
         "oddframe.interfaces.features": "FeatureSpec Features Sampling",
         "oddframe.interfaces.head": "Footage HeadContext HeadOutput NormalHead TemporalHead TextHead",
         "oddframe.interfaces.labels": "Labels",

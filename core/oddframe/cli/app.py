@@ -15,6 +15,7 @@ from oddframe.cli.export import export
 from oddframe.cli.extract import extract
 from oddframe.cli.models import models
 from oddframe.cli.new_plugin import new_plugin
+from oddframe.cli.options import Command
 from oddframe.cli.plugins import plugins
 from oddframe.cli.push import push
 from oddframe.cli.scan import scan
@@ -61,4 +62,4 @@ for command in (
     cache,
     doctor,
 ):
-    app.command(short_help=command.__doc__)(reporting_errors(command))  # or the list would cut it short
+    app.command(cls=Command, short_help=command.__doc__)(reporting_errors(command))  # or the list would cut it short
