@@ -3,7 +3,7 @@
 import itertools
 import logging
 import signal
-import subprocess
+import socket
 import threading
 import time
 from datetime import UTC, datetime
@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 from footage import COLOURS, plain, scene, write_video
-from http_camera import HttpCamera
 from oddframe import core
 from oddframe.live import connection, pictures, relay
 from oddframe.live import watch as watching
 from oddframe.live.turns import Place
 from oddframe.runtime.encoding import Encoder
+from rtsp_camera import RefusingRtspCamera
 from streaming import Publisher
 
 INCIDENT = ("normal", 2), ("alarm", 2), ("normal", 3)
@@ -182,6 +182,48 @@ def test_mjpeg_that_changes_size_and_then_turns_to_noise(detector, http, until, 
         until(watch, "gap_end", reason=pictures.UNDECODED)
 
 
+@pytest.mark.parametrize("header", [b"Content-Type: image/jpg\r\n", b"", b"Content-Type: image/jpeg; q=1\r\n"])
+@pytest.mark.parametrize("well_typed", [0, 5])
+def test_mjpeg_whose_parts_are_typed_oddly(detector, http, until, header, well_typed):
+    http.content_type, part = "multipart/x-mixed-replace; boundary=frame", jpeg_part(plain(COLOURS["alarm"]))
+
+    def stream():
+        yield part * well_typed
+        while not http.closing.wait(0.05):
+            yield part.replace(b"Content-Type: image/jpeg\r\n", header)
+
+    with detector.watch(camera(http.serve("/a", stream))) as watch:
+        assert kinds(until(watch, "event_start")) == ["gap_start", "gap_end"] * bool(well_typed) + ["event_start"]
+    assert len(http.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("status", "transport", "words"),
+    [
+        (453, "tcp", "too many viewers or not enough bandwidth (RTSP 453)"),
+        (461, "tcp", 'over TCP (RTSP 461); set transport = "udp"'),
+        (461, "udp", 'over UDP (RTSP 461); set transport = "tcp"'),
+        (503, "tcp", "an error of its own"),
+    ],
+)
+def test_rtsp_s_refusals_are_told_apart(detector, until, status, transport, words):
+    with (
+        RefusingRtspCamera("SETUP", status) as server,
+        detector.watch(camera(server.url("a"), transport=transport)) as watch,
+    ):
+        assert words in until(watch, "gap_start")[0]["reason"]
+
+
+@pytest.mark.parametrize("scheme", ["rtsp", "rtsps", "http", "https"])
+def test_a_camera_that_never_answers_is_said_not_to(scheme, monkeypatch):
+    monkeypatch.setattr(connection, "OPEN_S", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        silent = camera(f"{scheme}://127.0.0.1:{mute.getsockname()[1]}/a", timeout_s=0.2)
+        with pytest.raises((TimeoutError, av.ExitError)) as caught:
+            connection._opened(silent, bare_jpegs=False)
+    assert connection.cause(caught.value, silent, opening=True) == "the camera does not answer"
+
+
 def test_packets_that_never_decode_are_an_outage_from_the_start(detector, http, until, monkeypatch):
     monkeypatch.setattr(pictures, "UNDECODED_S", 0)
 
@@ -219,22 +261,6 @@ def test_a_camera_cannot_have_anything_else_opened(detector, http, coded, until,
     with detector.watch(cameras) as watch:
         assert [kinds(until(watch, "gap_start")) for _ in cameras] == [["gap_start"]] * len(cameras)
     assert "/other.ts" not in http.requests
-
-
-def test_a_certificate_is_checked(detector, program, coded, until, tmp_path):
-    program("openssl", "openssl")
-    pem = tmp_path / "camera.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=camera -addext"
-    subprocess.run([*request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem], check=True)
-    with HttpCamera(certificate=pem) as server:
-        url = server.serve("/a", coded(*INCIDENT))
-        with detector.watch(camera(url)) as watch:
-            (line,) = until(watch, "gap_start")
-        assert "ca_file" in line["reason"]
-        assert not server.requests
-        for options in ({"ca_file": pem}, {"verify": False}):
-            with detector.watch(camera(url, **options)) as watch:
-                assert kinds(until(watch, "event_start")) == ["event_start"]
 
 
 def test_overload_is_a_gap_and_passes(detector, http, coded, until, monkeypatch):

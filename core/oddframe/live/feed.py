@@ -1,10 +1,12 @@
 """One camera's frames and outages, over however many connections it takes."""
 
 import itertools
+import math
 import random
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from av import VideoFrame
@@ -12,7 +14,9 @@ from av import VideoFrame
 from oddframe.live.cameras import Camera
 from oddframe.live.clock import CameraClock, WallClock, posix_time
 from oddframe.live.connection import Connection, cause
+from oddframe.live.logins import REFUSED, Login
 from oddframe.live.pictures import UNDECODED, Pictures
+from oddframe.live.tls import exempt_from_proxy
 from oddframe.live.turns import Place
 from oddframe.recordings.recent import RecentPackets
 from oddframe.video.clock import Bounds, Shot, place
@@ -43,6 +47,7 @@ class Feed:
         self._stopped = threading.Event()
         self._connection: Connection | None = None
         self._end_s, self._strict = 0.0, True
+        exempt_from_proxy(camera)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -53,9 +58,15 @@ class Feed:
         return max(self._end_s, self._clock.now_s(time.monotonic()))
 
     def __iter__(self) -> Iterator[Frame | Gap | Outage]:
-        retry_s = FIRST_RETRY_S
+        with closing(Login(self._camera.url)) as login:
+            yield from self._connections(login)
+        if not self._end_s or self.now_s() - self._end_s > _UNREMARKED_S:
+            yield self._outage(STOPPED)
+
+    def _connections(self, login: Login) -> Iterator[Frame | Gap | Outage]:
+        retry_s, bare_jpegs, told_of_s = FIRST_RETRY_S, False, 0.0
         while not self._stopped.is_set():
-            self._connection = connection = Connection(self._camera)
+            self._connection = connection = Connection(self._camera, login, bare_jpegs=bare_jpegs)
             if self._stopped.is_set():  # too late for `stop` to have seen this one
                 connection.interrupt(STOPPED)
             pictures = Pictures(connection, self._camera, self._turn, self._recent, self._stopped, strict=self._strict)
@@ -70,14 +81,16 @@ class Feed:
                 self._turn.end_stretch()
                 self._clock.disconnect(self._end_s)
                 connection.close()
+            bare_jpegs, left_s = connection.bare_jpegs, login.wait_s()
+            if pictures.reason == REFUSED and left_s > told_of_s:
+                yield self._outage(f"so as not to be locked out, the next try is in {math.ceil(left_s / 60)} minutes")
+            told_of_s = left_s
             # Some cameras break the standard harmlessly in every frame. Strict decoding then gives nothing at all.
             self._strict ^= pictures.reason == UNDECODED and pictures.first_s is None
             if pictures.first_s is not None and pictures.last_s - pictures.first_s > _STEADY_S:
                 retry_s = FIRST_RETRY_S
             self._stopped.wait(retry_s * random.uniform(0.75, 1))  # so that cameras do not all call at once
             retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
-        if not self._end_s or self.now_s() - self._end_s > _UNREMARKED_S:
-            yield self._outage(STOPPED)
 
     def _outage(self, reason: str) -> Outage:
         if not self._end_s:
