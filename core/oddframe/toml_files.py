@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from oddframe.errors import ConfigError
+from oddframe.redaction import remember
 
 _MOST_CHARACTERS = 2**20
 
@@ -16,7 +17,8 @@ def read_toml(path: Path, *, what: str) -> dict[str, Any]:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(_MOST_CHARACTERS + 1)
         if len(text) <= _MOST_CHARACTERS:
-            return tomllib.loads(text)
+            remember(document := tomllib.loads(text))  # errors will quote its wrong keys and values
+            return document
         problem = f"it is over the limit of {_MOST_CHARACTERS} characters"
     except OSError as error:
         problem = str(error.strerror).lower()

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 from oddframe.errors import ConfigError
 
 _HIDDEN = "***"
-_MOST_CHARACTERS = 4096  # FFmpeg's own limit
+MOST_CHARACTERS = 4096  # FFmpeg's own limit
 _SHORT = 4  # a secret under this long is hidden only as a whole word, or no message would be left to read
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -38,8 +38,8 @@ class Url:
     """
 
     def __init__(self, text: str) -> None:
-        if len(text := text.strip()) > _MOST_CHARACTERS:
-            raise ConfigError(f"a URL has {len(text)} characters; the limit is {_MOST_CHARACTERS}")
+        if len(text := text.strip()) > MOST_CHARACTERS:
+            raise ConfigError(f"a URL has {len(text)} characters; the limit is {MOST_CHARACTERS}")
         self._shown, secrets = masked(text)
         values = {name: self._variable(name) for name in _VARIABLE.findall(text)}
         whole = _VARIABLE.sub(lambda found: values[found[1]], text, count=1).strip() if _VARIABLE.match(text) else text
@@ -127,7 +127,7 @@ def _could_follow_a_password(place: re.Match[str], first: re.Match[str], *, logi
 
 def _is_part_of_a_password(place: re.Match[str], following: re.Match[str]) -> bool:
     """The "ss" of `P@ss#1@cam`, as no server is sent a fragment, and of `P@ss/1@10.0.0.5`."""
-    if not _is_word(place["host"]):
+    if not _is_word(place["host"]) or (place["port"] and place.string.endswith("@", 0, place.start())):
         return False
     between = place.string[place.end() : following.start()]
     return "#" in between or bool(_IP.fullmatch(following["host"]) and not re.search(r"=|://", between))

@@ -46,6 +46,13 @@ def test_each_camera_has_its_own_settings(read, encoding):
         ('url = "webcam://0"', 'url = ["rtsp://a:hunter2@b"]', "camera 2: it needs one address"),
         ('url = "webcam://0"', '"rtsp://a:hunter2@b" = 1', "one of its keys is unknown"),
         ('url = "webcam://0"', '["rtsp://a:hunter2@b"]\n["rtsp://a:hunter2@b"]', "not valid TOML"),
+        ("127.0.0.1", "127.0.0.1:55x", "has no valid host and port"),
+        ("127.0.0.1", "127.0.0.1:70000", "has no valid host and port"),
+        ("@127.0.0.1", "@cam:1#x@127.0.0.1", "can be read in two ways"),
+        ("hunter2", "hunter2" * 20, "too long for RTSP"),
+        ("0.8", '"admin:hunter2@127.0.0.1/1"', "threshold = "),
+        ("threshold = 0.8", 'ca_file = "absent.pem"', "cannot be read: No such file"),
+        ("threshold = 0.8", 'ca_file = "site.toml"', "holds no certificate"),
         ("127.0.0.1", "${NO_SUCH_HOST}", "needs the environment variable NO_SUCH_HOST"),
     ],
 )
@@ -69,5 +76,6 @@ def test_a_mangled_file_is_read_or_refused(read):
 
 def test_names_tell_cameras_apart():
     assert list(by_name(["rtsp://a:1@cam/x", "rtsp://b:2@cam/x"])) == ["rtsp://***@cam/x", "rtsp://***@cam/x (2)"]
+    assert core.Camera("webcam://0", name="admin:hunter2@cam/x").name == "***@cam/x"
     with pytest.raises(core.ConfigError, match='two cameras are named "gate"'):
         by_name([core.Camera(f"rtsp://cam/{number}", name="gate") for number in (1, 2)])

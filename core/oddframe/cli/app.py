@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from oddframe import __version__
+from oddframe.cli.addresses import RedactingGroup
 from oddframe.cli.cache import cache
 from oddframe.cli.calibrate import calibrate
 from oddframe.cli.compare import compare
@@ -24,6 +25,7 @@ from oddframe.cli.train import train
 from oddframe.cli.watch import watch
 
 app = typer.Typer(
+    cls=RedactingGroup,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,14 +12,16 @@ from pydantic import Field
 
 from oddframe.errors import ConfigError
 from oddframe.interfaces.config import Config
+from oddframe.redaction import is_address, redacted, remember
 from oddframe.suggestions import did_you_mean
 from oddframe.toml_files import read_toml
-from oddframe.urls import Url
+from oddframe.urls import Url, masked
 from oddframe.video.regions import checked_regions
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "webcam")
 _VIDEO_DEVICE = re.compile(r"/dev/(video\d+|v4l/by-\w+/[^/]+)")
 _MOST_CAMERAS = 256
+_MOST_RTSP_LOGIN = 127  # FFmpeg cuts a longer one short, and so sends a wrong password
 
 
 class _Settings(Config):
@@ -35,7 +38,7 @@ class Camera:
     """An RTSP or HTTP stream, or a webcam. A `threshold` replaces the watch's, and regions to `ignore` add to its own.
 
     `timeout_s` with no picture is an outage. `transport` is RTSP's. With TLS, the camera's certificate must come
-    from an authority that the system or `ca_file` names, unless `verify` is off.
+    from an authority that the system or `ca_file` names, or itself be in `ca_file`, unless `verify` is off.
     """
 
     def __init__(
@@ -51,11 +54,13 @@ class Camera:
         verify: bool = True,
     ) -> None:
         self.url = _checked(url if isinstance(url, Url) else Url(os.fspath(url)))
-        name = str(Url(name)) if isinstance(name, str) and "://" in name else name
+        if isinstance(name, str):  # it goes into every line, table and alert
+            remember(name)
+            name = redacted(name)
         given = {"name": name, "threshold": threshold, "ignore": ignore, "transport": transport}
         settings = _Settings.parse(given | {"timeout_s": timeout_s, "ca_file": ca_file, "verify": verify})
-        if settings.ca_file and not settings.ca_file.is_file():
-            raise ConfigError(f"ca_file is {settings.ca_file}, which is not a file")
+        if settings.ca_file:
+            _check_certificates(settings.ca_file)
         self.name, self.threshold, self.transport = settings.name, settings.threshold, settings.transport
         self.timeout_s, self.ca_file, self.verify = settings.timeout_s, settings.ca_file, settings.verify
         lone = bool(settings.ignore) and all(isinstance(edge, int | float) for edge in settings.ignore)
@@ -75,14 +80,31 @@ def _checked(url: Url) -> Url:
             f'"{url}" is not a camera; give an address that starts with rtsp://, rtsps://, http:// or https://, '
             f"or a webcam, as in webcam://0. `scan` reads files.{hint}"
         )
-    if re.match(r"\w+://([^/?#]*@)?(:\d*)?([/?#]|$)", url.secret):
-        raise ConfigError(f'"{url}" names no host or device')
+    if url.scheme == "webcam" and url.secret.endswith("://"):
+        raise ConfigError(f'"{url}" names no device')
+    if url.scheme not in ("", "webcam") and not url.host:
+        raise ConfigError(f'"{url}" has no valid host and port; write it as {url.scheme}://HOST:PORT/PATH')
+    if re.match(rf"rtsps?://[^/?#@]{{{_MOST_RTSP_LOGIN + 1},}}@", url.secret, re.IGNORECASE):
+        raise ConfigError(
+            f"the user name and password of {url} are too long for RTSP: the limit is {_MOST_RTSP_LOGIN} characters, "
+            "and punctuation counts as three"
+        )
     if url.scheme.startswith("http") and re.search(r"\.(m3u8?|mpd)(\?|$)", url.secret, re.IGNORECASE):
         raise ConfigError(
             f"{url} is a playlist (HLS or DASH), which runs seconds late and can name any other address; "
             "give the camera's RTSP, MJPEG, MPEG-TS or FLV address"
         )
     return url
+
+
+def _check_certificates(path: Path) -> None:
+    try:
+        ssl.create_default_context(cafile=path)
+    except ssl.SSLError:
+        hint = "`openssl x509 -inform der` converts a binary one"
+        raise ConfigError(f"ca_file is {path}, which holds no certificate in PEM form; {hint}") from None
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"ca_file is {path}, which cannot be read: {getattr(error, 'strerror', error)}") from None
 
 
 def by_name(cameras: Cameras) -> dict[str, Camera]:
@@ -103,8 +125,8 @@ def by_name(cameras: Cameras) -> dict[str, Camera]:
 
 def read_cameras(path: str | Path) -> list[Camera]:
     """The `[[camera]]` tables of a TOML file, whose keys are the arguments of `Camera`."""
-    if "://" in os.fspath(path):
-        raise ConfigError(f"{Url(os.fspath(path))} is an address, not a file that lists cameras")
+    if is_address(os.fspath(path)):
+        raise ConfigError(f"{masked(os.fspath(path))[0]} is an address, not a file that lists cameras")
     document = read_toml(Path(path), what="A list of cameras")
     tables = document.pop("camera", None)
     if document or not tables or not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
@@ -122,7 +144,7 @@ def read_cameras(path: str | Path) -> list[Camera]:
         try:
             cameras += [] if problem else [Camera(**table)]
         except ConfigError as error:
-            problem = str(error)
+            problem = redacted(str(error))
         if problem:
             raise ConfigError(f"{path}, camera {number}: {problem}")
     return cameras
