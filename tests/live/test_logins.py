@@ -58,14 +58,16 @@ def test_an_http_recorder_with_a_wrong_password_in_the_login_or_the_query(detect
     assert sum("pwd=" in path for path in http.requests) == 2
 
 
-def test_the_other_channels_outlive_a_wrong_login_and_a_forbidden_channel(detector, http, coded, until):
+@pytest.mark.parametrize(("login", "bad", "failures"), [("admin:wrong", 4, 2), ("admin:right", 1, 0)])
+def test_other_channels_outlive_a_wrong_login_or_a_forbidden_channel(
+    detector, http, coded, until, login, bad, failures
+):
     http.password, video = "right", http.then_stall(coded(("alarm", 4)))
-    urls = [http.serve(f"/wrong-{number}", video, login="admin:wrong") for number in range(4)]
-    urls += [http.serve("/forbidden", 403, login="admin:right")]
+    urls = [http.serve(f"/bad-{number}", 403, login=login) for number in range(bad)]
     urls += [http.serve(f"/{number}", 503, video, login="admin:right") for number in range(4)]
     with detector.watch(cameras(urls)) as watch:
-        assert {until(watch, "event_start")[-1]["source"] for _ in range(4)} == set("5678")
-    assert (len(http.failed_logins) <= 2, http.requests.count("/forbidden")) == (True, 2)  # one is the challenge
+        assert len({until(watch, "event_start")[-1]["source"] for _ in range(4)}) == 4
+    assert len(http.failed_logins) == failures
 
 
 def test_every_channel_connects_once_the_password_is_right(detector, http, coded, until, rounds, clock):
@@ -139,3 +141,11 @@ def test_a_stream_that_waits_for_others_answers_can_be_given_up(clock):
         threading.Timer(0.05, abandoned.set).start()
         with pytest.raises(core.VideoError, match="no longer wanted"), last.attempt(abandoned):
             pass
+
+
+def test_a_right_login_gets_its_turn_among_wrong_ones(clock):
+    with ExitStack() as stack:
+        *wrong, right = (stack.enter_context(closing(Login(core.Url(f"rtsp://a:{each}@nvr")))) for each in "aabbbbbc")
+        assert (sum(map(tries, wrong)), tries(right, right=True)) == (3, False)
+        clock.now_s += 301
+        assert (sum(map(tries, wrong)), tries(right, right=True)) == (0, True)

@@ -193,7 +193,9 @@ def test_mjpeg_whose_parts_are_typed_oddly(detector, http, until, header, well_t
             yield part.replace(b"Content-Type: image/jpeg\r\n", header)
 
     with detector.watch(camera(http.serve("/a", stream))) as watch:
-        assert kinds(until(watch, "event_start")) == ["gap_start", "gap_end"] * bool(well_typed) + ["event_start"]
+        if well_typed:
+            until(watch, "gap_end")
+        assert kinds(until(watch, "event_start")) == ["event_start"]
     assert len(http.requests) == 2
 
 

@@ -141,9 +141,8 @@ def cause(error: Exception, camera: Camera, *, opening: bool = False) -> str:
             "close another viewer, or use a smaller stream"
         )
     if isinstance(error, av.InvalidDataError | av.ArgumentError):
-        return (
-            "the camera " + "hung up, does not speak RTSP, or " * rtsp + "gave no video in a format that oddframe reads"
-        )
+        other_causes = "hung up, does not speak RTSP, or " if rtsp else ""
+        return f"the camera {other_causes}gave no video in a format that oddframe reads"
     if _hung_up(error):
         return "the camera hung up before it sent any video" + ", or redirected to another address" * (not rtsp)
     return f"cannot connect ({detail})"

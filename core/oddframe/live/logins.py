@@ -115,8 +115,7 @@ class Login:
         if abandoned.is_set():
             raise VideoError("the connection is no longer wanted")
         if self._is_suspect():
-            first = min(filter(Login._is_suspect, device.streams), key=lambda each: each._tried_s)
-            if self.wait_s() or first is not self or device.retrying:
+            if self.wait_s() or device.retrying or self is not self._next_suspect():
                 raise VideoError(REFUSED if self._refused else HELD_BACK)
             return True
         if self._is_proven():
@@ -124,6 +123,12 @@ class Login:
         # The longest untried goes first, or channels that never answer would keep a good one from reconnecting.
         ready = (each for each in device.streams if each._queued and each._has_room())
         return min(ready, key=lambda each: each._tried_s, default=None) is self
+
+    def _next_suspect(self) -> Login:
+        """Logins take turns, and so do the streams of each."""
+        streams = sorted(self._device.streams, key=lambda each: each._tried_s)
+        tried_s = {each._login: each._tried_s for each in streams}
+        return min(filter(Login._is_suspect, streams), key=lambda each: tried_s[each._login])
 
     def _has_room(self) -> bool:
         return not self._device.is_spent(self._login, self._device.strikes + self._device.pending)
