@@ -13,7 +13,8 @@ _PASSWORD_SETTING = r"[?&;/_](?:\w*pas(?:s|swd|sword)?|pwd?|token|secret)="
 
 # With the scheme mistyped or left out. The others are names of files: C:\a@b, NAME:/ROOT/a@b, 12:00@gate, a:b@c.mp4.
 _MISTYPED = re.compile(
-    rf"(?:rtsp|http|mqtt)s?(?::/|[:/;]+[^/]*:.*@)|[\w.-]+(?::\d+)?(?=[/?]).*?{_PASSWORD_SETTING}"
+    rf"(?:rtsp|http|mqtt)s?(?::/|[:/;]+[^/]*:.*@)"
+    rf"|[\w-]+(?:[.:][\w-]+|(?=/.*\?))(?:[.:][\w-]+)*(?=[/?]).*?{_PASSWORD_SETTING}"
     r"|(?![^:]*\d:\d\d\D)[^\W\d][\w.@+-]+:(?![/\s]).*@"
     r"(?![^/]*\.(?:mp4|mkv|avi|mov|ts|csv|json|toml|onnx|npy)$)[\w.:\[\]-]+(?:[/?]|$)",
     re.IGNORECASE,

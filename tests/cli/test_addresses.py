@@ -55,16 +55,20 @@ def check(oddframe, tmp_path):
 def test_in_every_argument_and_option(name, check, addresses):
     parameters = COMMANDS[name].params
     positions = [each for each in parameters if each.param_type_name == "argument"]
-    needed = [word for each in parameters if each.required and each not in positions for word in (each.opts[0], 1)]
+    options = [each for each in parameters if each not in positions]
+
+    def needed(but=None):
+        return [word for each in options if each.required and each is not but for word in (each.opts[0], 1)]
+
     for address in addresses:
         for at in range(len(positions) + 1):  # and one too many
             words = ["a/b"] * len(positions)
             words[at : at + 1] = [address]
             # With no such model, a watch ends even if it was given a camera.
-            said = check(name, *words, *needed, *["--model", "absent"] * (name == "watch"))
+            said = check(name, *words, *needed(), *["--model", "absent"] * (name == "watch"))
             assert "***" in said or name == "watch", (words, said)
-        for option in (each for each in parameters if each not in positions):
-            before = [name, *["webcam://absent" if name == "watch" else "a/b"] * len(positions), *needed]
+        for option in options:
+            before = [name, *["webcam://absent" if name == "watch" else "a/b"] * len(positions), *needed(but=option)]
             if option.is_flag:
                 check(*before, f"{option.opts[0]}={address}")
             elif option.metavar not in ("URL", "ADDRESS"):
@@ -148,6 +152,7 @@ def test_a_file_s_name_is_left_alone(oddframe, toy_model, recording, tmp_path, n
         r"C:\footage\me@site\a.mp4",
         "ucf-crime:/home/me@site/data",
         "run-12:00@gate",
+        "runs/vit_token=cls",
         "hf://you/model@0123456789abcdef0123456789abcdef01234567",
         "note: meet @home",
     ],

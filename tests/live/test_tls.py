@@ -69,8 +69,8 @@ def test_a_camera_s_own_certificate_is_trusted_whatever_it_says(certify, first_l
 def test_an_expired_certificate_is_trusted_only_as_a_pin(certify, first_line, alarm, tmp_path):
     authority = certify("authority", "/CN=site")
     pem = certify("camera", "/CN=camera", FOR_LOOPBACK)
-    signing = f"openssl x509 -in {pem} -CA {authority} -days 0 -out {tmp_path / 'old.pem'}"
-    subprocess.run(signing.split(), check=True, capture_output=True)
+    signing = f"openssl x509 -in {pem} -CA {authority} -days 0 -clrext -extfile /dev/stdin -out {tmp_path / 'old.pem'}"
+    subprocess.run(signing.split(), input=b"subjectAltName=IP:127.0.0.1", check=True, capture_output=True)
     time.sleep(1)  # OpenSSL makes no certificate that has expired already
     pem.write_text((tmp_path / "old.pem").read_text() + pem.read_text().partition("-----BEGIN CERTIFICATE")[0])
     with HttpCamera(certificate=pem) as server:
