@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,16 +57,21 @@ def bundle_files(bundle: Bundle, *, address: str = "THIS_FOLDER") -> dict[str, b
 def check_destination(folder: Path, *, overwrite: bool) -> None:
     """Raise unless a bundle can go to `folder`. Overwriting replaces a bundle, and never anything else."""
     folder = folder.resolve()
+    try:
+        names = {entry.name for entry in folder.iterdir()}
+    except FileNotFoundError:
+        names = set()
+    except OSError as error:  # `exists` would call a folder that cannot be read absent
+        if folder.is_file():
+            raise BundleError(f"{folder} is a file; a bundle is a folder") from error
+        if file := next((parent for parent in folder.parents if parent.is_file()), None):
+            raise BundleError(f"cannot write {folder}: {file} is not a writable folder") from error
+        raise BundleError(f"cannot write {folder}: {error.strerror}") from error
     above = next(parent for parent in (*folder.parents, folder) if parent.exists())
-    if not above.is_dir() or not os.access(above, os.W_OK):
+    if not os.access(above, os.W_OK):
         raise BundleError(f"cannot write {folder}: {above} is not a writable folder")
-    if not folder.exists():
-        return
-    if not folder.is_dir():
-        raise BundleError(f"{folder} is a file; a bundle is a folder")
     if folder == Path.cwd():
         raise BundleError("a bundle needs a folder of its own, not the current one")
-    names = {entry.name for entry in folder.iterdir()}
     if names and (
         names - {CARD} != {MANIFEST, WEIGHTS} or b'"oddframe_version"' not in (folder / MANIFEST).read_bytes()
     ):
@@ -87,13 +93,13 @@ def write_bundle(bundle: Bundle, folder: Path, *, overwrite: bool = False) -> No
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-        if folder.exists():
+        with suppress(FileNotFoundError):
             folder.rename(old)
         new.rename(folder)
+        shutil.rmtree(old, ignore_errors=True)
     except OSError as error:
         raise BundleError(f"could not write {folder}: {error.strerror}") from error
     finally:
-        if old.exists() and not folder.exists():
+        with suppress(OSError):  # it goes back only if the new one did not take its place
             old.rename(folder)
         shutil.rmtree(new, ignore_errors=True)
-        shutil.rmtree(old, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -64,7 +65,13 @@ def own_file(folder: Path, name: str) -> Path:
     in_hub_cache = home.parent.name == "snapshots" and len(home.parents) > 2 and target.is_relative_to(home.parents[2])
     if not (target.is_relative_to(home) or (in_hub_cache and "blobs" in target.relative_to(home.parents[2]).parts)):
         raise BundleError(f"{path} is a link that leads out of the bundle; put the file itself there")
-    if not path.is_file():  # reading a pipe would never end
+    try:
+        is_file = stat.S_ISREG(path.stat().st_mode)  # reading a pipe would never end
+    except FileNotFoundError, NotADirectoryError:
+        is_file = False
+    except OSError as error:
+        raise BundleError(f"{folder}: {name} could not be read: {error.strerror}") from error
+    if not is_file:
         raise BundleError(f"{folder} is not a model bundle: it has no file {name}")
     return path
 

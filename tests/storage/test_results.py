@@ -163,3 +163,12 @@ def test_other_code_for_reading_is_done_again(detector, recording, tmp_path, rea
     monkeypatch.setattr(scanner, "code_digest", lambda name: "edited" if name == "oddframe.video" else digest(name))
     detector.scan(recording, out=tmp_path)
     assert len(read) == 2
+
+
+def test_results_that_cannot_be_listed_are_an_error(detector, recording, tmp_path):
+    detector.scan(recording, out=tmp_path)
+    (tmp_path / "scan-notes.txt").touch()
+    assert len(list(core.read_scans(tmp_path))) == 1
+    (tmp_path / "scan-0123456789ab").symlink_to("unmounted/results")
+    with pytest.raises(core.DataError, match="scan-0123456789ab could not be read"):
+        core.read_scans(tmp_path)

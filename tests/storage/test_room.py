@@ -118,3 +118,10 @@ def test_a_new_graph_displaces_the_least_recently_used_and_no_features(empty_cac
     monkeypatch.setenv("ODDFRAME_CACHE_GB", str(4 * (sum(file.stat().st_size for file in used) + 2000) / 1e9))
     graphs.store_graph(f"{2:032x}", bytes(1000))
     assert [file.exists() for file in (unused, features, *used)] == [False, True, True, True]
+
+
+def test_nothing_is_removed_when_the_leases_cannot_be_listed(empty_cache):
+    features = entry(empty_cache, 1, age_s=900)
+    (empty_cache / "leases").symlink_to("leases")
+    room.trim(0)
+    assert features.exists()

@@ -75,9 +75,13 @@ class Results:
 
 def read_scans(folder: str | Path) -> Iterator[Timeline]:
     """Every result that scans have kept in `folder`, of any model, and of videos that have since changed or gone."""
-    if not Path(folder).is_dir():
-        raise DataError(f"there is no folder of results at {folder}")
-    return map(_read, sorted(Path(folder).glob("scan-*/*.json")))
+    try:  # `glob` would pass over a folder that cannot be read
+        scans = [each for each in Path(folder).iterdir() if each.name.startswith("scan-") and not each.is_file()]
+        return map(_read, sorted(file for scan in scans for file in scan.iterdir() if file.suffix == ".json"))
+    except OSError as error:
+        if isinstance(error, FileNotFoundError | NotADirectoryError) and Path(error.filename) == Path(folder):
+            raise DataError(f"there is no folder of results at {folder}") from error
+        raise DataError(f"the results in {error.filename} could not be read: {error.strerror}") from error
 
 
 def _read(path: Path, *, mapped: bool = False, **names: str) -> Timeline:

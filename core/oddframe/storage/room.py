@@ -123,7 +123,13 @@ def _give_up(lock: FileLock) -> None:
 def _oldest_lease_s() -> float:
     """A lease whose lock can be had is that of a process that was killed."""
     oldest_s = math.inf
-    for path in cache_folder("leases").glob("[0-9]*-*.lease"):
+    try:
+        leases = [path for path in cache_folder("leases").iterdir() if path.match("[0-9]*-*.lease")]
+    except FileNotFoundError:
+        return oldest_s
+    except OSError:  # they cannot be listed, so anything may be in use
+        return -math.inf
+    for path in leases:
         try:
             (lock := FileLock(path, blocking=False)).acquire()
         except OSError:  # it is held, or is another user's
