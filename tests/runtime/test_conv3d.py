@@ -24,7 +24,7 @@ def as_exported(conv, shape):
     given = helper.make_tensor_value_info("input0", onnx.TensorProto.FLOAT, ["batch", *shape[1:]])
     output = helper.make_tensor_value_info("output", onnx.TensorProto.FLOAT, None)
     graph = helper.make_graph(nodes, "conv", [given], [output], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
 
 
 @settings(max_examples=60)

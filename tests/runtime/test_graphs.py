@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -7,11 +8,12 @@ from toy_plugin.parts import PerStep
 from oddframe import core
 from oddframe.model.head import Head
 from oddframe.runtime import hardware, onnx_export
-from oddframe.runtime.compiler import compile_head, head_examples, require_agreement
+from oddframe.runtime.compiler import checked, compile_head, head_examples, require_agreement
 from oddframe.runtime.eager import StepScores
 from oddframe.runtime.encoding import random_steps
-from oddframe.runtime.graphs import Graph, GraphKey
+from oddframe.runtime.graphs import Graph, GraphKey, onnxruntime
 from oddframe.runtime.head_outputs import ScoresAndLogits
+from oddframe.runtime.int8 import to_int8
 from oddframe.runtime.onnx_export import to_onnx
 
 SCAN = """
@@ -46,7 +48,7 @@ def test_a_damaged_graph_is_built_again(empty_cache, toy_model, recording):
     for graph in graphs:
         graph.write_bytes(b"junk")
     assert core.load(toy_model, device="cpu").scan(recording).scores.tolist() == before.tolist()
-    assert [graph.stat().st_size > 4 for graph in graphs] == [True] * 3  # the head's also without its weights
+    assert {graph.stat().st_size > 4 for graph in graphs} == {True}
 
 
 def test_a_scan_works_when_the_cache_cannot_be_written(empty_cache, toy_model, recording, caplog):
@@ -63,30 +65,32 @@ def test_a_head_whose_trace_is_wrong_runs_in_torch(clips, recording, caplog):
 
 
 @pytest.fixture
-def scan_with_helper(empty_cache, python, toy_model, recording, tmp_path):
-    """Scans in a new process whose extractor calls `helper.py`, a file in no plugin's package."""
+def run_with_helper(empty_cache, python, toy_model, tmp_path):
+    """A feature from a new process whose extractor calls `helper.py`, a file in no plugin's package."""
     script = """
 import pathlib, sys
+import numpy as np
 from oddframe import core
 import helper, toy_plugin.parts as parts
 forward = parts.Colour.forward
 parts.Colour.forward = lambda self, steps: forward(self, steps) * helper.SIGN
-if sys.argv[3]:
-    pathlib.Path("helper.py").write_text(sys.argv[3])
-print(core.load(sys.argv[1], device="cpu").scan(sys.argv[2]).scores[0])
+if sys.argv[2]:
+    pathlib.Path("helper.py").write_text(sys.argv[2])
+encoder = core.load(sys.argv[1], device="cpu")._extractor.encoder
+print(encoder.run(np.zeros((1, *encoder.sampling.step_shape), np.uint8)).sum())
 """
     (tmp_path / "helper.py").write_text("SIGN = 1")
-    return lambda edit="": float(python("-B", "-c", script, toy_model, recording, edit, cwd=tmp_path))
+    return lambda edit="": float(python("-B", "-c", script, toy_model, edit, cwd=tmp_path))
 
 
-def test_an_edit_to_a_helper_builds_the_graph_again(scan_with_helper, tmp_path):
-    before = scan_with_helper()
+def test_an_edit_to_a_helper_builds_the_graph_again(run_with_helper, tmp_path):
+    before = run_with_helper()
     (tmp_path / "helper.py").write_text("SIGN = -1")
-    assert scan_with_helper() != pytest.approx(before, abs=0.01)
+    assert run_with_helper() != pytest.approx(before, abs=0.01)
 
 
-def test_code_that_was_edited_after_it_was_imported_is_not_cached(scan_with_helper):
-    assert scan_with_helper(edit="SIGN = -1") != pytest.approx(scan_with_helper(), abs=0.01)
+def test_code_that_was_edited_after_it_was_imported_is_not_cached(run_with_helper):
+    assert run_with_helper(edit="SIGN = -1") != pytest.approx(run_with_helper(), abs=0.01)
 
 
 def test_a_change_to_the_frozen_extractor_reaches_no_graph(empty_cache, toy_model, recording):
@@ -102,6 +106,26 @@ def test_what_guards_a_division_is_not_simplified_away():
 
     graph = Graph(to_onnx(Guarded(), [np.ones((2, 3), np.float32)], free_axes=1).SerializeToString())
     assert graph(np.zeros((1, 3), np.float32)).tolist() == [[0, 0, 0]]
+
+
+def test_onnx_runtime_fuses_what_is_exported(tmp_path):
+    layers = nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3), nn.Linear(4, 4), nn.GELU(), nn.Linear(4, 4), nn.GELU("tanh")
+    module, examples = nn.Sequential(*layers, nn.LayerNorm(4)), [[np.ones((2, 3, 4, 4), np.float32)]]
+    model, _ = checked(to_onnx(module, examples[0], free_axes=1), module, examples, {})
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(model, options)
+    operators = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
+    assert operators == ["Conv", "MatMul", "BiasGelu", "MatMul", "FastGelu", "LayerNormalization"]
+
+
+def test_int8_finds_the_products_of_an_exported_graph():
+    module = nn.Sequential(nn.Linear(128, 512), nn.GELU(), nn.Linear(512, 128))
+    model = to_onnx(module, [np.ones((2, 3, 128), np.float32)], free_axes=1)
+    assert to_int8(model) == 2
+    # Without VNNI the values may overflow, so tests/runtime/test_precision.py checks those.
+    assert Graph(model.SerializeToString())(np.ones((1, 3, 128), np.float32)).shape == (1, 3, 128)
 
 
 def test_the_exporter_says_nothing_and_the_warning_gives_its_reason(empty_cache, python, clips, recording):

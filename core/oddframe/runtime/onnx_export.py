@@ -1,5 +1,6 @@
 """The one call to PyTorch's ONNX exporter, and the simplifying of what it gives."""
 
+import math
 import sys
 import threading
 import warnings
@@ -12,10 +13,11 @@ import onnx_ir.passes.common as passes
 import torch
 from numpy.typing import NDArray
 from onnxscript import ir, optimizer, rewriter
+from onnxscript import opset18 as op
 from onnxscript.rewriter.rules import common as rules
 from torch import nn
 
-_OPSET = 20  # the first with Gelu, whose parts ONNX Runtime does not fuse as the exporter writes them
+_OPSET = 18  # from 19, ONNX Runtime's AveragePool takes five times as long
 _ONE_AT_A_TIME = threading.Lock()  # the exporter keeps its state in globals
 
 # Not the exporter's default rules. They take `x + 1e-8` for `x + 0`, and so drop what guards a division or a root.
@@ -55,6 +57,7 @@ def to_onnx(
                 input_names=[f"input{index}" for index in range(len(inputs))],
                 dynamic_shapes=[free] * len(inputs),
                 opset_version=_OPSET,
+                custom_translation_table={torch.ops.aten.gelu.default: _gelu},
                 optimize=False,
                 verbose=False,
             )
@@ -71,6 +74,20 @@ def to_onnx(
             cause = cause.__cause__
         raise ValueError(str(cause) or type(cause).__name__) from error
     return program.model_proto
+
+
+def _gelu(values: Any, approximate: str = "none") -> Any:
+    """In the order that ONNX Runtime fuses into one operator. The exporter's own order stays five passes."""
+
+    def constant(value: float) -> Any:
+        return op.Constant(value=ir.tensor(value, dtype=values.dtype))
+
+    if approximate == "tanh":
+        inner = op.Add(values, op.Mul(op.Pow(values, constant(3)), constant(0.044715)))
+        curve = op.Tanh(op.Mul(inner, constant(math.sqrt(2 / math.pi))))
+    else:
+        curve = op.Erf(op.Div(values, constant(math.sqrt(2))))
+    return op.Mul(op.Mul(values, constant(0.5)), op.Add(curve, constant(1)))
 
 
 def _simplify(model: ir.Model) -> None:
