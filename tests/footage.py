@@ -1,5 +1,7 @@
 """Small videos for the tests, made with real encoders."""
 
+import itertools
+from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
 
@@ -32,9 +34,22 @@ def scene(*parts, fps=10, seed=0):
 
 
 def write_video(
-    path, pictures, *, fps=10, codec="libx264", times_s=None, pix_fmt="yuv420p", muxer=None, prepare=None, **options
+    path,
+    pictures,
+    *,
+    fps=10,
+    codec="libx264",
+    times_s=None,
+    pix_fmt="yuv420p",
+    muxer=None,
+    prepare=None,
+    without=(),
+    **options,
 ):
-    """Encode `pictures`; `options` go to the encoder, and `prepare` may change the stream first."""
+    """Encode `pictures`; `options` go to the encoder, and `prepare` may change the stream first.
+
+    The packets whose numbers are in `without` are not written.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     if codec == "libx265":
@@ -45,6 +60,7 @@ def write_video(
         stream.codec_context.thread_count = 1  # the same bytes on every machine
         if times_s is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
+        numbers = itertools.count()
         for index, picture in enumerate(pictures):
             if index == 0:
                 stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
@@ -53,8 +69,24 @@ def write_video(
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
             frame.pts = index if times_s is None else round(times_s[index] * 1000)
             frame.time_base = Fraction(1, fps) if times_s is None else Fraction(1, 1000)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
+            container.mux([packet for packet in stream.encode(frame) if next(numbers) not in without])
+        container.mux([packet for packet in stream.encode(None) if next(numbers) not in without])
+    return path
+
+
+def write_streams(path, videos, *, prepare=None):
+    """One file with the video streams of several. `prepare` may change the list of its streams first."""
+    with ExitStack() as stack:
+        inputs = [stack.enter_context(av.open(str(video))) for video in videos]
+        container = stack.enter_context(av.open(str(path), "w"))
+        streams = [container.add_stream_from_template(each.streams.video[0], opaque=True) for each in inputs]
+        if prepare:
+            prepare(streams)
+        for each, stream in zip(inputs, streams, strict=True):
+            for packet in each.demux(video=0):
+                if packet.size:
+                    packet.stream = stream
+                    container.mux(packet)
     return path
 
 

@@ -144,12 +144,6 @@ def test_the_default_models_scores_do_not_depend_on_where_windows_fall(camera):
     np.testing.assert_allclose(usual.scores, moved.scores, atol=1e-4)
 
 
-@pytest.mark.parametrize(("fps", "remarked"), [(1, True), (5, False)])
-def test_a_rate_too_low_to_show_movement_is_remarked_on(tmp_path, fps, remarked):
-    notes = core.load("cctv-fast").scan(write_video(tmp_path / "slow.mp4", street(6, fps=fps), fps=fps)).notes
-    assert notes == ["for 6 s it has under 3.3 frames a second, too few for this model to see movement"] * remarked
-
-
 @pytest.mark.parametrize("label", ["fight", "running"])
 def test_training_the_default_model_goes_on_from_its_weights(tmp_path, label):
     for number in range(8):

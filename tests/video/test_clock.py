@@ -44,7 +44,9 @@ def test_timestamps_that_fall_back_a_little_for_good_keep_their_pauses():
 
 @given(
     st.lists(st.tuples(st.none() | st.floats(-1e6, 1e6), st.floats(0, 1e4), st.integers(0, 3)), min_size=1),
-    st.builds(Bounds, *[st.none() | st.floats(-1e6, 1e6)] * 3, st.integers(0, 3), st.sampled_from([1, 0.3])),
+    st.builds(
+        Bounds, st.floats(0, 1e6), *[st.none() | st.floats(-1e6, 1e6)] * 2, st.integers(0, 3), st.sampled_from([1, 0.3])
+    ),
 )
 def test_any_timestamps_give_every_frame_a_place_on_an_unbroken_clock(shots, bounds):
     items = list(place([Shot(index, *shot) for index, shot in enumerate(shots)], bounds, 0.04))

@@ -1,12 +1,15 @@
 """Damaged and missing stretches become gaps, and reading goes on after them."""
 
 import random
+import struct
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 from footage import packets_of, read_all, textured, write_video, zero_bytes
 from oddframe import core
+from oddframe.recordings.files import recording_of
 
 KINDS = {
     "h264.mp4": {"bf": 0, "sc_threshold": 0, "muxer": {"movflags": "faststart"}},
@@ -74,13 +77,63 @@ def test_a_damaged_start_is_a_gap_and_moves_no_time(video):
     assert frames[-1].end_s == pytest.approx(8)
 
 
-@pytest.mark.parametrize("name", ["h264.ts"])
-def test_a_recording_that_starts_between_keyframes_says_so(video):
-    data = video.read_bytes()
-    video.write_bytes(data[: 3 * 188] + data[position_at(video, 0.5) :])
-    reader = core.read_video(video)
-    assert list(reader)[-1].end_s == pytest.approx(7)
-    assert "starts between keyframes" in reader.notes[0]
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        *((name, "libx264") for name in ("a.ts", "a.mpg", "a.mkv", "a.mp4", "a.flv", "a.h264")),
+        *((name, "libx265") for name in ("a.ts", "a.mp4", "a.hevc")),
+        ("a.ts", "mpeg2video"),
+    ],
+)
+def test_what_comes_before_the_first_keyframe_is_a_gap_and_moves_no_time(tmp_path, name, codec):
+    options = {"x265-params": "bframes=0"} if codec == "libx265" else {"sc_threshold": 10**9 * (codec != "libx264")}
+    pictures = list(textured(170, width=96, height=64))
+    path = write_video(tmp_path / name, pictures, codec=codec, without=range(10), g=150, bf=0, **options)
+    frames, gaps = read_all(path)
+    assert gaps == [core.Gap(0, pytest.approx(14, abs=0.11), "the recording starts between keyframes")]
+    assert (len(frames), frames[-1].end_s) == (20, pytest.approx(16, abs=0.11))
+    recording = recording_of(path, None)
+    (shown,) = recording.frames(frames[5].start_s, frames[5].end_s)
+    assert np.abs(shown.to_array().astype(int) - frames[5].to_array()).mean() < 1
+    assert len(read_all(recording.cut(13, 16.5, tmp_path / "clip").path)[0]) == 20
+    recording.close()
+
+
+def test_frames_before_the_first_keyframe_that_an_edit_list_hides_are_no_gap(tmp_path):
+    options = {"times_s": np.arange(-15, 15) / 10, "g": 10, "bf": 0, "sc_threshold": 0}
+    frames, gaps = read_all(write_video(tmp_path / "a.mp4", textured(30), without=range(3), **options))
+    assert (len(frames), gaps) == (15, [])
+
+
+@pytest.mark.parametrize("blank", [b"\0", b"\xff"])
+@pytest.mark.parametrize("name", ["mpeg2.mpg", "h264.mp4", "h264.mkv", "h264.flv", "mpeg4.avi"])
+def test_padding_after_a_recording_is_not_footage(video, blank):
+    video.write_bytes(video.read_bytes() + blank * 3_000_000)
+    frames, gaps = read_all(video)
+    assert (frames[-1].end_s, gaps) == (pytest.approx(8), [])
+
+
+@pytest.mark.parametrize("name", ["h264.mp4"])
+def test_padding_does_not_lengthen_what_could_not_be_read(video):
+    video.write_bytes(2 * video.read_bytes() + bytes(3_000_000))
+    assert read_all(video)[1][0].end_s == pytest.approx(16, abs=0.1)
+
+
+@pytest.mark.parametrize(("scale", "rate"), [(2**31 - 1, 25), (100, 1), (1, 10**6)])
+@pytest.mark.parametrize("name", ["mpeg4.avi"])
+def test_an_avi_header_with_an_absurd_rate_is_refused_until_a_rate_is_given(video, scale, rate):
+    data = bytearray(video.read_bytes())
+    struct.pack_into("<II", data, data.index(b"strh") + 28, scale, rate)
+    video.write_bytes(data)
+    with pytest.raises(core.VideoError, match=r"a frame lasts .* --fps"):
+        read_all(video)
+    frames, gaps = read_all(video, fps=25)
+    assert (frames[-1].end_s, gaps) == (pytest.approx(8), [])
+
+
+def test_frames_that_are_hours_apart_are_each_shown_briefly(tmp_path):
+    frames, _ = read_all(write_video(tmp_path / "a.mkv", textured(5), fps=Fraction(1, 7200), bf=0))
+    assert [(frame.start_s, frame.end_s) for frame in frames[:2]] == [(0, 2), (7200, 7202)]
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
@@ -159,4 +212,7 @@ def test_whole_groups_that_fail_after_a_start_between_keyframes_are_a_gap(tmp_pa
     data = video.read_bytes()
     video.write_bytes(data[: 3 * 188] + data[packets_of(video)[5][0] :])
     frames, gaps = read_all(video)
-    assert (gaps, frames[-1].end_s) == ([core.Gap(0, pytest.approx(1), "damaged data")], pytest.approx(7))
+    assert (gaps, frames[-1].end_s) == (
+        [core.Gap(0, pytest.approx(1.5), "the recording starts between keyframes")],
+        pytest.approx(7.5),
+    )

@@ -68,7 +68,11 @@ def test_a_still_picture(tmp_path, name, kind):
 def test_a_missing_file_a_pipe_and_an_empty_folder(tmp_path):
     os.mkfifo(tmp_path / "pipe.mp4")
     (tmp_path / "empty").mkdir()
-    for name, cause in [("absent.mp4", "no such file"), ("pipe.mp4", "not a regular file"), ("empty", "no frames")]:
+    for name, cause in [
+        ("absent.mp4", "no such file"),
+        ("pipe.mp4", "not a regular file"),
+        ("empty", "no videos or frames"),
+    ]:
         with pytest.raises(core.VideoError, match=cause):
             read_all(tmp_path / name)
 

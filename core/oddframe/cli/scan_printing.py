@@ -49,7 +49,7 @@ def print_timelines(timelines: Iterable[Timeline], labels: Sequence[str], *, as_
 def _rows(timeline: Timeline) -> list[_Row]:
     source = timeline.source
     if timeline.duration_s is None:
-        return [("", "", "NOT READ", "", source)]
+        return [("", "", "NOT READ", "", f"{source} ({timeline.error})")]
     found = [
         (event.start_s, event.end_s, event.label, f"{event.score:.2f}", source + _remarks(event, timeline))
         for event in timeline.events
@@ -59,7 +59,8 @@ def _rows(timeline: Timeline) -> list[_Row]:
         found.append((gap.start_s, end_s, "GAP", "", f"{source} (not examined: {gap.reason})"))
     rows = [(clock(start_s), clock(end_s), label, score, name) for start_s, end_s, label, score, name in sorted(found)]
     if not timeline.events:  # with no times, since those would cover the gaps
-        rows.insert(0, ("", "", "no events", f"{timeline.score:.2f}", source))
+        partly = " (in what was examined)" if timeline.gaps else ""
+        rows.insert(0, ("", "", "no events", f"{timeline.score:.2f}", source + partly))
     if timeline.skipped:
         amount = f"{clock(_skipped_s(timeline))} of {clock(timeline.duration_s)}"
         rows.append(("", "", "SKIPPED", "", f"{source} (not examined: {amount}; --json says which)"))

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.stats import gamma
 
 from oddframe.detection.events import EventTracker
 from oddframe.detection.timeline import Timeline
+from oddframe.detection.windows import Scores
 from oddframe.errors import ConfigError, DataError
 from oddframe.interfaces.labels import Labels
 from oddframe.model.state import Model
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 _DAY_S = 86_400
 _CONFIDENCE = 0.95
 _USUAL_ALARM_S = 30  # one endless event would meet any rate, so each stretch this long counts as another
+_LOW_RATE = "the frame rate is too low for this model wherever things move"
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Calibration:
     needed_s: float
     """The least footage that could show the rate that was asked for."""
     failed: dict[str, str]
-    """The sources that could not be read, each with the reason."""
+    """The sources that could not be used, each with the reason."""
 
     @property
     def supported(self) -> bool:
@@ -76,10 +78,16 @@ def calibrate(
     failed = {timeline.source: timeline.error for timeline in timelines if timeline.error}
     # A video that is given twice, or copied, shows nothing new.
     distinct = {timeline.scores.tobytes(): timeline for timeline in timelines if not timeline.error}
-    runs = [run for timeline in distinct.values() for run in timeline.runs()]
+    runs: list[Scores] = []
+    for timeline in distinct.values():
+        runs += (usable := list(_usable(timeline)))
+        if not usable:
+            failed[timeline.source] = _LOW_RATE
+        elif timeline.low_rate_s:
+            log.warning("%s: part of it is not counted: %s", timeline.source, _LOW_RATE)
     if not runs:
         raise DataError(
-            "none of the normal footage could be read: " + "; ".join(map(": ".join, list(failed.items())[:3]))
+            "none of the normal footage could be used: " + "; ".join(map(": ".join, list(failed.items())[:3]))
         )
     footage_s = sum(float(run.end_s[-1] - run.start_s[0]) for run in runs)
     needed_s, expected = upper_bound(0) / per_day * _DAY_S, per_day * footage_s / _DAY_S
@@ -114,6 +122,16 @@ def calibrate(
             *(per_day, _span(footage_s), _span(needed_s), result.most_per_day),
         )
     return result
+
+
+def _usable(timeline: Timeline) -> Iterator[Scores]:
+    """Where the rate is too low, only the still moments have scores, and those would make any threshold seem safe."""
+    for run in timeline.runs():
+        kept = np.ones(len(run.start_s), np.bool_)
+        for start_s, end_s in timeline.low_rate_s:
+            kept[np.searchsorted(run.start_s, start_s) : np.searchsorted(run.start_s, end_s)] = False
+        for first, last in np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2):
+            yield Scores(run.values[first:last], run.start_s[first:last], run.end_s[first:last])
 
 
 def _lowest(candidates: list[float], quiet: Callable[[float], bool]) -> float | None:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from oddframe.detection.timeline import Timeline
 from oddframe.errors import VideoError
+from oddframe.runtime.cache import cache_key
 from oddframe.storage.results import Results
 from oddframe.storage.stamps import stamp_of
+from oddframe.video.streams import split_stream
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,8 @@ def in_order(
         for index, name in enumerate(names):
             with suppress(OSError, VideoError):  # scanning it will say why
                 # Before it is read: a file that grows meanwhile must not pass for done.
-                places[index] = results.path(name, stamp_of(files(Path(name))))
+                stamp, (_, stream) = stamp_of(files(Path(name))), split_stream(Path(name))
+                places[index] = results.path(name, stamp._replace(key=cache_key(stamp.key, stream)))
         kept = {index for index, place in places.items() if results.has(place)}
     left = [index for index in range(len(names)) if index not in kept]
     if kept:

@@ -24,6 +24,7 @@ from oddframe.runtime.fingerprints import code_digest
 from oddframe.runtime.pipeline import Ended, Item
 from oddframe.video.frames import Gap, Skipped
 from oddframe.video.reading import Reading
+from oddframe.video.streams import split_stream
 
 _FILE_HOP = 30  # steps; longer windows repeat less, but are slower to copy
 
@@ -49,7 +50,7 @@ class Scanner:
         return cache_key(self.extractor.key, code, self.head.key(), rules, vars(reading), dict(thresholds))
 
     def files(self, source: Path) -> list[Path]:
-        return self.extractor.reader.files(source) if self.extractor.reader else [source]
+        return self.extractor.reader.files(source) if self.extractor.reader else [split_stream(source)[0]]
 
     def trackers(self, thresholds: Mapping[str, float], *, live: bool = False) -> Callable[[], SourceTracker]:
         """Makes one for each source.
@@ -73,7 +74,9 @@ class Scanner:
         recording: Recording | None = None,
         started_at: datetime | None = None,
     ) -> Source:
-        return Source(name, self.model, self.head.labels, thresholds, self.recipe.events, path, recording, started_at)
+        file, stream = split_stream(path) if path else (None, None)
+        labels, rule = self.head.labels, self.recipe.events
+        return Source(name, self.model, labels, thresholds, rule, file, recording, started_at, stream)
 
     def timelines(
         self, names: Sequence[str], reading: Reading, thresholds: Mapping[str, float], progress: Callable[[float], None]
@@ -91,7 +94,7 @@ class Scanner:
         gaps: list[Gap] = []
         for item in items:
             if isinstance(item, Ended) and item.error:
-                return Timeline(name, self.model, error=item.error)
+                return Timeline(name, self.model, error=item.error, streams=item.streams)
             for found in tracker.push(item) if isinstance(item, Features) else tracker.flush():
                 if isinstance(found, Scores):
                     times_s.frombytes(np.stack([found.start_s, found.end_s], axis=1).tobytes())
@@ -116,4 +119,5 @@ class Scanner:
             skipped=[gap for gap in gaps if isinstance(gap, Skipped)],
             ignored=reading.ignore,
             started_at=item.started_at,
+            low_rate_s=item.low_rate_s,
         )

@@ -15,13 +15,14 @@ from oddframe.detection.scanner import Scanner
 from oddframe.detection.side_by_side import side_by_side
 from oddframe.detection.start_times import StartTimes
 from oddframe.detection.timeline import Timeline
-from oddframe.errors import ConfigError
+from oddframe.errors import ConfigError, VideoError
 from oddframe.interfaces.sink import Sink
 from oddframe.progress import Progress, silent
 from oddframe.recordings.files import recording_of
 from oddframe.storage.results import Results
 from oddframe.video.reading import Reading
 from oddframe.video.regions import checked_regions
+from oddframe.video.streams import stream_names
 
 
 class ScanOptions(TypedDict, total=False):
@@ -51,23 +52,36 @@ def scan_files(
     ray: str | None = None,
     sinks: Sequence[Sink] = (),
     progress: Progress = silent,
+    each_stream: bool = True,
 ) -> Iterator[Timeline]:
     """Wrong options raise at once, not when the first timeline is asked for."""
-    reading, thresholds = Reading(fps, checked_regions(ignore), quick, reuse), scanner.thresholds(threshold)
-    start_times, report = StartTimes(start_time, len(names)), partial(progress, "scanning")
+    reading = Reading(fps, checked_regions(ignore), quick, reuse, keep_still=True)
+    thresholds, start_times = scanner.thresholds(threshold), StartTimes(start_time, len(names))
     if ray is not None:
         check_address(ray)
     if out == "":  # an unset variable in a script
         raise ConfigError("the folder for results is an empty path")
     results = None if out is None else Results(Path(out), scanner.model, scanner.key(reading, thresholds))
 
-    def scan(left: Sequence[str]) -> Iterator[tuple[int, Timeline]]:
+    def scan(stage: str, left: Sequence[str]) -> Iterator[tuple[int, Timeline]]:
         if ray is None:
-            return side_by_side(scanner, left, reading, thresholds, report)
-        return timelines_from(ray, scanner, left, reading, thresholds, report)
+            return side_by_side(scanner, left, reading, thresholds, partial(progress, stage))
+        return timelines_from(ray, scanner, left, reading, thresholds, partial(progress, stage))
 
-    timelines = map(start_times.dated, in_order(names, scan, results, scanner.files))
-    return (_delivered(timeline, scanner, thresholds, fps, sinks) for timeline in timelines)
+    def timelines() -> Iterator[Timeline]:
+        streams: list[str] = []
+        for timeline in in_order(names, partial(scan, "scanning"), results, scanner.files):
+            if timeline.streams == 1:
+                yield timeline
+            elif each_stream:
+                streams += stream_names(timeline.source, timeline.streams)
+            else:
+                raise VideoError(f"{timeline.source}: {timeline.error}; `scan_all` gives a timeline for each")
+        # They come last: to know of them sooner, every file would have to be opened twice.
+        if streams:
+            yield from in_order(streams, partial(scan, "scanning streams"), results, scanner.files)
+
+    return (_delivered(start_times.dated(each), scanner, thresholds, fps, sinks) for each in timelines())
 
 
 def _delivered(

@@ -16,7 +16,7 @@ from oddframe.video.regions import Box
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Times are seconds from the first frame shown. Steps, gaps and skipped stretches cover the source exactly."""
+    """Times are seconds from the first frame. Steps, gaps and skipped stretches cover the source exactly."""
 
     source: str
     model: str
@@ -38,6 +38,10 @@ class Timeline:
     """The regions of the picture that were not looked at."""
     started_at: datetime | None = None
     """The wall-clock time at 0 s, if that is known."""
+    low_rate_s: tuple[tuple[float, float], ...] = field(default=(), repr=False)
+    """Where all movement was at too low a frame rate: those gaps, and the still footage round them. It is not kept."""
+    streams: int = field(default=1, repr=False)
+    """If its `error` is that it has several video streams, how many."""
 
     @property
     def score(self) -> float | None:

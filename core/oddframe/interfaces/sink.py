@@ -32,6 +32,8 @@ class Source:
     """None if there are no pictures, as for a file of features."""
     started_at: datetime | None = None
     """The wall-clock time at 0 s, if that is known."""
+    stream: int | None = None
+    """Which of the video streams in `path`, counted from 1, if `name` picks one."""
 
     def time_at(self, seconds: float) -> datetime | None:
         return wall_time(self.started_at, seconds)
@@ -62,6 +64,9 @@ class Sink(Component):
     The constructor should refuse a destination that it cannot use, before any footage is read. A file's calls come
     together, once it has been scanned. Cameras' calls come as things happen, and interleave.
     """
+
+    def check_live(self) -> None:
+        """Raise `ConfigError`, saying what to use instead, if it cannot serve cameras. A watch asks this first."""
 
     def begin(self, source: Source) -> None:
         pass

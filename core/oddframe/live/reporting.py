@@ -1,7 +1,7 @@
 """From one camera's frames and outages to its steps, and the notices of its gaps."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import av
@@ -10,7 +10,8 @@ from oddframe.interfaces.sink import Notice
 from oddframe.live.feed import STOPPED, Outage
 from oddframe.live.scoring import Break, Item
 from oddframe.video.frames import Frame, Gap
-from oddframe.video.steps import StepSampler
+from oddframe.video.low_rate import LowRateFilter
+from oddframe.video.steps import Step, StepSampler
 
 _UNCONVERTED = "the pictures could not be converted"
 
@@ -22,8 +23,9 @@ class Reporter:
         self, new_sampler: Callable[[], StepSampler], put: Callable[[Item], None], log: Callable[[int, str], None]
     ) -> None:
         self._new_sampler, self._put, self._log = new_sampler, put, log
-        self._sampler = new_sampler()
+        self._sampler = LowRateFilter(new_sampler())
         self._open: Gap | None = None
+        self._low_rate: Gap | None = None
         self._said = {STOPPED}
         self._size: tuple[int, int] | None = None
 
@@ -34,22 +36,37 @@ class Reporter:
         try:
             steps = list(self._sampler.push(item))
         except av.FFmpegError:
-            self._sampler = self._new_sampler()
+            self._sampler = LowRateFilter(self._new_sampler())
             self._begin_gap(item.start_s, _UNCONVERTED)
             return
         self._end_gap(item.start_s)
         self._note_size(item)
-        for step in steps:
-            self._put(step)
+        self._pass_on(steps)
 
     def close(self, now_s: float) -> None:
         self._flush()
         self._end_gap(now_s)
 
     def _flush(self) -> None:
-        for step in self._sampler.flush():
-            self._put(step)
+        self._pass_on(self._sampler.flush())
+        self._end_low_rate()
         self._put(Break())
+
+    def _pass_on(self, items: Iterable[Step | Gap]) -> None:
+        for item in items:
+            if isinstance(item, Step):
+                self._end_low_rate()
+                self._put(item)
+                continue
+            if self._low_rate is None:
+                self._put(Break())
+                self._put(Notice(item, over=False))
+            self._low_rate = replace(self._low_rate or item, end_s=item.end_s)
+
+    def _end_low_rate(self) -> None:
+        if self._low_rate:
+            self._put(Notice(self._low_rate, over=True))
+            self._low_rate = None
 
     def _begin_gap(self, start_s: float, reason: str) -> None:
         if self._open is None:

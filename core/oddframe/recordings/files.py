@@ -82,7 +82,7 @@ class _File(PacketRecording):
 
     @cached_property
     def _early_s(self) -> float:
-        """A scan's clock starts with the first picture. A file that begins in mid-stream has packets before that."""
+        """How far the packets' times are ahead of a scan's, which they may be in a file that begins in mid-stream."""
         scanned = next(item for item in VideoFile(self._path, self._fps) if isinstance(item, Frame))
         for strict in (True, False):
             for _, each, _ in pictures(self._on_packet_clock(0, 0), strict=strict):

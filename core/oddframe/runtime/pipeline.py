@@ -1,6 +1,5 @@
 """From sources to features, with decoding and inference overlapped and memory bounded."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,11 +13,12 @@ from oddframe.errors import VideoError
 from oddframe.interfaces.features import Features, Sampling
 from oddframe.runtime.encoding import Batch, Encoder, Lane
 from oddframe.video.frames import Gap, Skipped
+from oddframe.video.low_rate import Coverage, LowRateFilter
 from oddframe.video.reading import Reading
 from oddframe.video.steps import Step, StepSampler
+from oddframe.video.streams import SeveralStreamsError, split_stream
 from oddframe.video.video import Video
 
-_SLOW_S = 3  # of frames that outlast a step, before it is remarked on
 _LONG_BYTES = 2**23  # of a source that the results of those before it do not wait for
 
 
@@ -29,6 +29,9 @@ class Ended:
     notes: tuple[str, ...]
     error: str | None = None
     started_at: datetime | None = None
+    low_rate_s: tuple[tuple[float, float], ...] = ()
+    streams: int = 1
+    """As in a `Timeline`."""
 
 
 Item = Features | Gap | Ended
@@ -79,32 +82,35 @@ def encode_sources(
 
 
 def _steps(video: Video, sampling: Sampling, reading: Reading) -> Iterator[Step | Gap | Ended]:
-    sampler = StepSampler(sampling, ignore=reading.ignore, reuse=reading.reuse)
-    error, slow_s = None, 0.0
-    step_s = (sampling.frames - 1) * sampling.spacing_s or math.inf
+    coverage, error, streams = Coverage(), None, 1
+    sampler = LowRateFilter(StepSampler(sampling, ignore=reading.ignore, reuse=reading.reuse))
     try:
-        for item in video:
-            if isinstance(item, Gap):
-                yield from sampler.flush(in_phase=isinstance(item, Skipped))
-                yield item
-            else:
-                slow_s += shown_s if (shown_s := item.end_s - item.start_s) > step_s else 0
-                yield from sampler.push(item)
-        yield from sampler.flush()
+        yield from _sampled(video, sampler, coverage)
+        if coverage.reason and not (coverage.steps if reading.keep_still else coverage.smooth):
+            error = coverage.reason
+    except SeveralStreamsError as failure:
+        error, streams = str(failure), failure.count
     except VideoError as failure:
         error = str(failure)
     except av.FFmpegError as failure:
         error = f"the pictures could not be converted: {failure.strerror}"
-    notes = list(video.notes)
-    if slow_s >= _SLOW_S:
-        rate = f"under {1 / step_s:.1f} frames a second"
-        notes.append(f"for {slow_s:.0f} s it has {rate}, too few for this model to see movement")
-    yield Ended(tuple(notes), error, video.started_at)
+    yield Ended(tuple(video.notes), error, video.started_at, tuple(coverage.low_rate_s), streams)
+
+
+def _sampled(video: Video, sampler: LowRateFilter, coverage: Coverage) -> Iterator[Step | Gap]:
+    for item in video:
+        if isinstance(item, Gap):
+            yield from coverage.joined(sampler.flush(in_phase=isinstance(item, Skipped)), last=True)
+            yield item
+        else:
+            yield from coverage.joined(sampler.push(item))
+    yield from coverage.joined(sampler.flush(), last=True)
 
 
 def size_of(source: Path) -> int:
     """Bytes stand in for the work, since lengths are not known until each file is opened."""
     try:
-        return 1 + sum(file.stat().st_size for file in (source.iterdir() if source.is_dir() else [source]))
+        files = source.iterdir() if source.is_dir() else [split_stream(source)[0]]
+        return 1 + sum(file.stat().st_size for file in files)
     except OSError:
         return 1

@@ -11,6 +11,7 @@ from av import VideoFrame
 from oddframe.video.frames import Frame, Gap, Skipped
 
 DAMAGED, MISSING, CUT_SHORT = "damaged data", "missing frames", "the file is cut short"
+NO_KEYFRAME = "the recording starts between keyframes"
 UNREAD = "the rest of the file could not be read; its length is a guess"
 
 # A pause between two frames is a gap if it is this long, and this many times the pauses on either side of it.
@@ -45,14 +46,15 @@ class Shot:
 class Bounds:
     """What a reader learns of a source's ends as it goes, in the source's own timestamps."""
 
-    first_s: float | None = None
-    """Where the video begins, if its first frames were lost."""
+    late_s: float = 0.0
+    """How much of the video comes before its first intact picture."""
     last_packet_end_s: float | None = None
     stated_end_s: float | None = None
     """Where the file says that it ends, if that is later."""
     lost_at_end: int = 0
     share_read: float = 1.0
     """Of the file's bytes, if reading stopped well before their end."""
+    why_late: str = DAMAGED
 
 
 def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[Frame | Gap]:
@@ -63,7 +65,7 @@ def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[F
     clocked = _LookAhead(_clocked(shots, bounds, nominal_s))
     for start_s, shot in clocked:
         if usual_s is None and start_s > 0:
-            yield Gap(0.0, start_s, DAMAGED)
+            yield Gap(0.0, start_s, bounds.why_late)
         stamps_s += [] if shot.stamp_s is None else [shot.stamp_s]
         if (following := clocked.ahead(1)) is None:
             yield from _ending(start_s, shot, max(stamps_s, default=math.inf), bounds, usual_s or nominal_s)
@@ -75,7 +77,7 @@ def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[F
         briefest_s = min(briefest_s, pause_s, next_pause_s or math.inf)
         compared_s = briefest_s if pause_s > OUTAGE_S else max(usual_s or 0, next_pause_s) or pause_s
         if lost or pause_s > min(max(HOLE_S, HOLE_RATIO * compared_s), LONGEST_FRAME_S):
-            usual_s = min(usual_s or nominal_s, pause_s / 2, LONGEST_FRAME_S)
+            usual_s = min(usual_s or min(nominal_s, HOLE_S), pause_s / 2)
             yield shot.shown(start_s, start_s + usual_s)
             yield Gap(start_s + usual_s, next_s, DAMAGED if lost else MISSING)
         else:
@@ -112,8 +114,7 @@ def _clocked(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterato
     for shot in coming:
         stamp_s = shot.stamp_s
         if time_s is None:
-            began_s = bounds.first_s
-            time_s = 0.0 if began_s is None or stamp_s is None else max(0.0, stamp_s - began_s)
+            time_s = bounds.late_s
             offset_s = None if stamp_s is None else time_s - stamp_s
         elif stamp_s is None or _is_stray(last_stamp_s, stamp_s, coming):
             time_s, shot = time_s + nominal_s * (1 + shot.lost), replace(shot, stamp_s=None)

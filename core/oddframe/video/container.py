@@ -22,6 +22,17 @@ MAX_PIXELS, SIZE_LIMIT = _MAX_SIDE**2, f"{_MAX_SIDE}x{_MAX_SIDE} pixels"
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,dhav,ifv,ogg,mxf,nut,rm,dv,ivf,yuv4mpegpipe,gif"
 RAW_STREAMS = "h264,hevc,vvc,mjpeg,jpeg_pipe,mpjpeg,m4v,mpegvideo,h263,obu,av1"
 
+_OPTIONS = {
+    "format_whitelist": f"{CONTAINERS},{RAW_STREAMS}",
+    "protocol_whitelist": "file",
+    "merge_pmt_versions": "1",  # a transport stream's video may move to another number midway
+}
+_DECODING = {"max_pixels": str(MAX_PIXELS)}
+# A stream states its size and rate at its first keyframe, which FFmpeg looks for only in the first seconds.
+_LONG_PROBE = {"analyzeduration": str(120 * av.time_base), "probesize": str(2**27)}
+
+_NOT_FOOTAGE = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
+
 STILL_PICTURE = "a still picture, not a video; to read pictures as frames, give their folder"
 
 # Only transport streams use that option, and the format is not known until the file is open.
@@ -64,22 +75,21 @@ def open_container(path: Path) -> Iterator[tuple[InputContainer, list[range]]]:
     start = check_file(path)
     with as_video_error(), ExitStack() as stack:
         broken = broken_stretches(path)
-        # With no `file:`, a name like `cam-12:00.ts` would be taken for a protocol.
-        file = stack.enter_context(MendedFile(path, broken)) if broken else f"file:{path.absolute()}"
-        try:
-            container = av.open(
-                file,
-                "r",
-                container_options={
-                    "format_whitelist": f"{CONTAINERS},{RAW_STREAMS}",
-                    "protocol_whitelist": "file",
-                    "merge_pmt_versions": "1",  # a transport stream's video may move to another number midway
-                },
-                options={"max_pixels": str(MAX_PIXELS)},  # opening decodes a frame or two
-            )
-        except av.FFmpegError as error:
-            raise VideoError(_why_not_video(start)) from error
-        yield stack.enter_context(container), broken
+
+        def opened(probing: dict[str, str]) -> InputContainer:
+            # With no `file:`, a name like `cam-12:00.ts` would be taken for a protocol.
+            file = stack.enter_context(MendedFile(path, broken)) if broken else f"file:{path.absolute()}"
+            try:
+                # Opening decodes a frame or two.
+                container = av.open(file, "r", container_options=_OPTIONS | probing, options=_DECODING)
+            except av.FFmpegError as error:
+                raise VideoError(_why_not_video(start)) from error
+            return stack.enter_context(container)
+
+        container = opened({})
+        if any(stream.codec_context and not stream.codec_context.width for stream in container.streams.video):
+            container = opened(_LONG_PROBE)
+        yield container, broken
 
 
 def _why_not_video(start: bytes) -> str:
@@ -102,15 +112,21 @@ def format_of(container: InputContainer) -> str:
 
 
 def video_streams(container: InputContainer) -> list[VideoStream]:
-    """The streams of moving pictures, largest first."""
-    streams = [stream for stream in container.streams.video if Disposition.attached_pic not in stream.disposition]
+    """Those that are not marked as cover art or thumbnails, largest first. The first can be decoded."""
+    streams = [stream for stream in container.streams.video if not stream.disposition & _NOT_FOOTAGE]
     if not streams:
         raise VideoError("the file has no video stream")
-    readable = [stream for stream in streams if stream.codec_context is not None]
-    if not readable:
+    streams.sort(key=_pixels, reverse=True)
+    check_decodable(streams[0])
+    return streams
+
+
+def check_decodable(stream: VideoStream) -> None:
+    if (codec := stream.codec_context) is None:
         raise VideoError("there is no decoder for the file's video codec")
-    readable.sort(key=lambda stream: -stream.codec_context.width * stream.codec_context.height)
-    largest = readable[0].codec_context
-    if largest.width * largest.height > MAX_PIXELS:
-        raise VideoError(f"the picture is {largest.width}x{largest.height}; the limit is {SIZE_LIMIT} in all")
-    return readable + [stream for stream in streams if stream.codec_context is None]
+    if _pixels(stream) > MAX_PIXELS:
+        raise VideoError(f"the picture is {codec.width}x{codec.height}; the limit is {SIZE_LIMIT} in all")
+
+
+def _pixels(stream: VideoStream) -> int:
+    return stream.codec_context.width * stream.codec_context.height if stream.codec_context else -1

@@ -14,17 +14,20 @@ from av import Packet, VideoFrame
 from av.video.stream import VideoStream
 
 from oddframe.errors import VideoError
-from oddframe.video.clock import Bounds, Shot, place
-from oddframe.video.container import RAW_STREAMS, SIZE_LIMIT, STILL_PICTURE, open_container, video_streams
+from oddframe.video.clock import DAMAGED, MISSING, NO_KEYFRAME, Bounds, Shot, place
+from oddframe.video.container import RAW_STREAMS, SIZE_LIMIT, STILL_PICTURE
 from oddframe.video.decoder import Decoder
 from oddframe.video.frames import Frame, Gap, Skipped
 from oddframe.video.groups import Group, TimedPacket, grouped
 from oddframe.video.packets import PacketReader
 from oddframe.video.regions import Box
 from oddframe.video.skimming import skimmed, why_not_skip
-from oddframe.video.video import ASSUMED_FPS, Video
+from oddframe.video.streams import first_start_s, open_stream, split_stream
+from oddframe.video.video import ASSUMED_FPS, FPS_RANGE, Video
 
 _COUNTED = "frames lost in a gap cannot be counted in this file, so the times after it may be early"
+_LONGEST_AVI_FRAME_S = 10.0
+_JPEG = ("mjpeg", "jpeg_pipe", "mpjpeg")
 _YEARS = range(2001, 2100)  # a device whose clock was never set says 1904, 1970 or 2000; all ones is 2106
 
 Chooser = Callable[[Iterator[Group], VideoStream], Iterator[tuple[Group, bool]]]
@@ -60,7 +63,7 @@ class VideoFile(Video):
     def timed_packets(self) -> Iterator[list[TimedPacket]]:
         """Its groups from the first keyframe on, with nothing decoded. Their stream is open until this ends.
 
-        If the first packets give no picture, as when a file begins in mid-stream, a scan's clock starts after them.
+        Where a file begins in mid-stream, these times may differ from a scan's by a constant.
         """
         passed: deque[Group] = deque()
 
@@ -91,19 +94,20 @@ class VideoFile(Video):
         yield from ((group, True) for group in itertools.chain(rest, groups))
 
     def _read(self, choose: Chooser | None, *, strict: bool) -> Iterator[Frame | Gap]:
-        with open_container(self.path) as (container, broken):
+        with open_stream(self.path) as (container, stream, broken):
             self.started_at = _stated_time(container.metadata.get("creation_time", ""))
-            stream, *others = video_streams(container)
-            if others:
-                self.notes.append(f"only the largest of {1 + len(others)} video streams was examined")
+            packets, bounds = PacketReader(container, stream, broken), Bounds()
             raw = container.format.name in RAW_STREAMS.split(",")
             if raw:
                 fps = self._rate_without_timestamps(float(stream.codec_context.framerate or 0))
+            elif packets.format == "avi" and (frame_s := _absurd_frame_s(stream)):
+                if not self._fps:
+                    raise VideoError(f"its header says that a frame lasts {frame_s:.3g} s; give its rate with --fps")
+                fps, raw = self._fps, True
             else:
                 # A program stream stamps only some of its frames if they are small, which misleads the guess.
                 stated = stream.average_rate if container.format.name == "mpeg" else None
                 fps = float(stated or stream.guessed_rate or ASSUMED_FPS)
-            packets, bounds = PacketReader(container, stream, broken), Bounds()
             shots = self._shots(packets, choose, bounds, 1 / fps, raw=raw, strict=strict)
             yield from place(shots, bounds, 1 / fps)
 
@@ -136,24 +140,15 @@ class VideoFile(Video):
                 duration_s = (each.duration or 0) * tick_s
                 shot = Shot(image, None if stamp is None else stamp * tick_s, duration_s, lost, aspect)
             if count == 0:
-                first_s = 0.0 if raw else packets.extent.first_s
-                late_s = 0.0 if first_s is None or shot.stamp_s is None else shot.stamp_s - first_s
-                if not packets.extent.starts_with_keyframe and late_s > 0:
-                    # No player shows these frames either, so the clock starts after them.
-                    self.notes.append("the recording starts between keyframes; times count from the first keyframe")
-                    key_s = None if raw else packets.extent.first_keyframe_s
-                    if image and image.key_frame and key_s is not None and (shot.stamp_s or 0) - key_s > 4 * nominal_s:
-                        bounds.first_s = key_s  # this is a later one, so those before it were damaged
-                elif lost or late_s > max(1.0, 4 * nominal_s):
-                    bounds.first_s = first_s
+                bounds.late_s, bounds.why_late = _late_start(packets, shot, nominal_s, raw=raw)
             interrupted |= bool(count and lost)
             count += 1 + lost
             yield shot
-        if count == 1 and raw and stream.codec_context.name == "mjpeg" and "mjp" not in self.path.suffix.lower():
+        if count == 1 and packets.format in _JPEG and "mjp" not in self.path.suffix.lower():
             raise VideoError(STILL_PICTURE)
         extent = packets.extent
         bounds.lost_at_end = decoder.lost + packets.lost_at_end
-        bounds.share_read = extent.share_read if extent.stopped_early() else 1
+        bounds.share_read = extent.share_reached(split_stream(self.path)[0])
         if not raw:
             bounds.last_packet_end_s, bounds.stated_end_s = extent.last_end_s, extent.stated_end_s()
         if interrupted and (raw or (packets.format == "avi" and bounds.stated_end_s)):
@@ -176,6 +171,31 @@ class VideoFile(Video):
                 lost, decoder.lost = decoder.lost, 0
                 yield packet, lost
         yield from decoder.drain()
+
+
+def _late_start(packets: PacketReader, first: Shot, nominal_s: float, *, raw: bool) -> tuple[float, str]:
+    """How much of the video comes before its first intact picture, and why that cannot be shown."""
+    extent, least_s = packets.extent, max(1.0, 4 * nominal_s)
+    reason = DAMAGED if extent.starts_with_keyframe else NO_KEYFRAME
+    if raw or first.stamp_s is None or extent.first_s is None or first.stamp_s < extent.first_s - least_s:
+        return first.lost * nominal_s, reason  # the timestamps are absent, or started again
+    late_s = max(0.0, first.stamp_s - extent.first_s)
+    late_s = late_s if first.lost or reason == NO_KEYFRAME or late_s > least_s else 0.0
+    # The streams of one file share its start time.
+    if (start_s := first_start_s(packets.container)) is not None and extent.first_s - start_s > least_s:
+        return first.stamp_s - start_s, reason if late_s else MISSING
+    return late_s, reason
+
+
+def _absurd_frame_s(stream: VideoStream) -> float | None:
+    """How long an AVI file's frames last, if no recorder would write that. All its times come from one header field."""
+    entries = stream.index_entries
+    # A variable rate is written as a high one in which most frames are empty, and those are not indexed.
+    ticks = (entries[-1].timestamp - entries[0].timestamp) / (len(entries) - 1) if len(entries) > 1 else None
+    tick_s = float(stream.time_base or 0)
+    if tick_s > _LONGEST_AVI_FRAME_S or (ticks and ticks * tick_s < 1 / FPS_RANGE[1]):
+        return tick_s
+    return None
 
 
 def _stated_time(text: str) -> datetime | None:

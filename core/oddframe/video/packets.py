@@ -25,7 +25,7 @@ class PacketReader:
 
     def __init__(self, container: InputContainer, stream: VideoStream, broken: list[range]) -> None:
         self._broken_from = [stretch.start for stretch in reversed(broken)]
-        self._container, self.stream = container, stream
+        self.container, self.stream = container, stream
         self.format = format_of(container)
         self._has_start_codes = stream.codec_context.name in ("h264", "hevc")
         self.extent = Extent(container, stream)
@@ -52,7 +52,7 @@ class PacketReader:
         failures = 0
         while failures < _MAX_FAILED_READS:
             try:
-                for packet in self._container.demux():
+                for packet in self.container.demux():
                     if not packet.size:  # the decoder would take it for the end
                         continue
                     failures = 0

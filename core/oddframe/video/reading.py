@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.errors import VideoError
-from oddframe.video.container import as_video_error, open_container, video_streams
+from oddframe.video.container import as_video_error
 from oddframe.video.files import VideoFile
 from oddframe.video.folders import FrameFolder
 from oddframe.video.regions import Box
+from oddframe.video.streams import open_stream
 from oddframe.video.video import Video, check_fps
 
 
@@ -25,6 +26,8 @@ class Reading:
     reuse: bool = True
     threads: int | None = None
     """For decoding, and for the extractor; by default one for each core."""
+    keep_still: bool = False
+    """Whether to keep a video that moves only at too low a rate, for its still parts. Training must not."""
 
     def __post_init__(self) -> None:
         check_fps(self.fps)
@@ -38,7 +41,8 @@ class Reading:
 def read_video(source: str | Path, *, fps: float | None = None) -> Video:
     """The frames and gaps of a video file or a folder of frames, read as they are iterated over.
 
-    `fps` is the rate of a source that has no timestamps. A source that has them keeps its own.
+    `fps` is the rate of a source that has no timestamps. A source that has them keeps its own. Of a file with
+    several video streams, name one, as in `recorder.mkv#2`.
     """
     return Reading(fps).open(Path(source))
 
@@ -48,8 +52,7 @@ def frame_times(path: Path) -> NDArray[np.float64]:
 
     It is for lists that give their labels as frame numbers.
     """
-    with open_container(path) as (container, _), as_video_error():
-        stream = video_streams(container)[0]
+    with open_stream(path) as (container, stream, _), as_video_error():
         shown = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
         stamps = np.array([packet.dts if packet.pts is None else packet.pts for packet in shown], np.float64)
         times_s = np.sort(stamps) * float(stream.time_base or 0)

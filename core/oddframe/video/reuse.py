@@ -52,7 +52,7 @@ class Reuser:
         self._before, self._computed = [], None
 
     def _is_alike(self, step: Step) -> bool:
-        look = Look(np.array(step.pictures))
+        look = step.look
         cells = None if self._computed is None else int(self._computed.changes(look).any(axis=(0, -1)).sum())
         if cells is not None and cells > _TICK_CELLS:
             self._near_until_s = step.start_s + _MARGIN_S

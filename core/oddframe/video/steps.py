@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
@@ -12,6 +13,7 @@ from oddframe.interfaces.features import Sampling
 from oddframe.video.frames import Frame
 from oddframe.video.regions import Box, blanked
 from oddframe.video.reuse import Reuser
+from oddframe.video.stillness import Look
 
 _TOLERANCE_S = 6e-4  # Matroska and FLV round timestamps to a millisecond
 
@@ -25,6 +27,14 @@ class Step:
     pictures: list[NDArray[np.uint8]]
     repeats: bool = False
     """Whether it shows what the last step that did not repeat showed, and so can take that one's feature."""
+    frame_s: list[float] = field(default_factory=list)
+    """How long each picture's frame is on show."""
+    smooth: bool = False
+    """Whether it is seen to have movement at a rate that the model can follow."""
+
+    @cached_property
+    def look(self) -> Look:
+        return Look(np.array(self.pictures))
 
 
 class StepSampler:
@@ -34,7 +44,7 @@ class StepSampler:
     """
 
     def __init__(self, sampling: Sampling, *, ignore: Sequence[Box] = (), reuse: bool = True) -> None:
-        self._sampling, self._ignore, self._reuser = sampling, ignore, Reuser(alike=reuse)
+        self.sampling, self._ignore, self._reuser = sampling, ignore, Reuser(alike=reuse)
         self._scaler = VideoReformatter()
         self._open: deque[Step] = deque()
         self._frame: Frame | None = None
@@ -42,7 +52,7 @@ class StepSampler:
         self._origin_s, self._count, self._in_phase = 0.0, 0, False
 
     def push(self, frame: Frame) -> Iterator[Step]:
-        sampling = self._sampling
+        sampling = self.sampling
         if self._frame is None:
             self._origin_s = self._origin_s if self._in_phase else frame.start_s
             self._count = 1 + int((frame.start_s - self._origin_s + _TOLERANCE_S) // sampling.stride_s)
@@ -56,7 +66,7 @@ class StepSampler:
             while (
                 taken := len(step.pictures)
             ) < sampling.frames and step.start_s + taken * sampling.spacing_s < until_s:
-                step.pictures.append(self._picture(frame))
+                self._add(frame, step)
         # The newest step waits for the next one, since the footage may end before it does.
         while len(self._open) > 1 and len(self._open[0].pictures) == sampling.frames:
             yield from self._reuser.push(self._open.popleft())
@@ -70,18 +80,23 @@ class StepSampler:
         self._in_phase = in_phase and (self._in_phase or frame is not None)
         while frame is not None and self._open:
             step = self._open.popleft()
-            step.pictures += [self._picture(frame) for _ in range(self._sampling.frames - len(step.pictures))]
+            while len(step.pictures) < self.sampling.frames:
+                self._add(frame, step)
             if not self._open:
                 step.end_s = frame.end_s
             yield from self._reuser.push(step)
         yield from self._reuser.flush()
 
+    def _add(self, frame: Frame, step: Step) -> None:
+        step.pictures.append(self._picture(frame))
+        step.frame_s.append(frame.end_s - frame.start_s)
+
     def _start_s(self, count: int) -> float:
-        return self._origin_s + count * self._sampling.stride_s
+        return self._origin_s + count * self.sampling.stride_s
 
     def _picture(self, frame: Frame) -> NDArray[np.uint8]:
         if self._scaled is None:
-            sampling = self._sampling
+            sampling = self.sampling
             width, height = sampling.width, sampling.height
             if sampling.keep_aspect:
                 shown_width, shown_height = frame.size

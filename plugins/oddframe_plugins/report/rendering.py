@@ -22,6 +22,9 @@ _SCRIPTS = ["text", "videos", "events", "marks", "csv", "timeline", "lists", "pl
 def described(source: core.Source, timeline: core.Timeline, alarms: NDArray[np.float32]) -> dict[str, Any]:
     """A video as the script reads it. Scores keep every bit, so that the slider finds exactly what a scan does."""
     path = Path(source.path or source.name).absolute()
+    if source.stream:
+        # `train` takes this name. A browser finds no such file, where it would have played the first stream for any.
+        path = path.with_name(f"{path.name}#{source.stream}")
     runs = timeline.runs()
     edges_s = np.concatenate([np.empty(0), *(np.append(run.start_s, run.end_s[-1]) for run in runs)])
     arrays = {"edges": edges_s.astype("<f8").tobytes(), "alarms": alarms.T.astype("<f4").tobytes()}

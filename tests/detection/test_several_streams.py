@@ -1,0 +1,89 @@
+"""Files with a video stream for each camera."""
+
+import csv
+import json
+import re
+
+import numpy as np
+import pytest
+from av.stream import Disposition
+
+from footage import COLOURS, plain, read_all, scene, write_streams, write_video
+from oddframe import core
+from oddframe.detection import scanning
+
+
+@pytest.fixture(scope="module")
+def cameras(tmp_path_factory):
+    """A large, quiet view; and a small one with an alarm from 3 s to 6 s."""
+    folder = tmp_path_factory.mktemp("cameras")
+    quiet = write_video(folder / "quiet.mp4", [plain(COLOURS["normal"], width=128)] * 90, g=10, bf=0)
+    return quiet, write_video(folder / "alarm.mp4", scene(("normal", 3), ("alarm", 3), ("normal", 3)), g=10, bf=0)
+
+
+@pytest.fixture
+def two(cameras, tmp_path):
+    return write_streams(tmp_path / "two.mkv", cameras)
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "mp4", "ts"])
+def test_each_stream_is_scanned_as_it_would_be_alone(detector, cameras, tmp_path, suffix):
+    path = write_streams(tmp_path / f"two.{suffix}", cameras)
+    timelines = list(detector.scan_all(path))
+    assert [(each.source, each.gaps) for each in timelines] == [(f"{path}#1", []), (f"{path}#2", [])]
+    for timeline, alone in zip(timelines, cameras, strict=True):
+        np.testing.assert_allclose(timeline.scores, detector.scan(alone).scores, atol=1e-5)
+
+
+def test_clips_tables_and_the_report_are_of_the_right_stream(oddframe, toy_model, two, tmp_path):
+    outputs = ["--csv", tmp_path / "e.csv", "--clips", tmp_path / "clips", "--report", tmp_path / "review"]
+    assert oddframe("scan", two, "--model", toy_model, *outputs).exit_code == 0
+    rows = list(csv.DictReader((tmp_path / "e.csv").read_text("utf-8-sig").splitlines()))
+    assert [(row["source"], row["type"]) for row in rows] == [(f"{two}#1", "no events"), (f"{two}#2", "event")]
+    page = (tmp_path / "review" / "index.html").read_text()
+    videos = [json.loads(text) for text in re.findall(r'type="application/json"[^>]*>(.*?)</script>', page)]
+    assert [video["path"] for video in videos] == [row["source"] for row in rows]
+    for path in rows[1]["clip"], tmp_path / "review" / f"{videos[1]['previews'][0][3]}.mp4":
+        assert max(frame.to_array()[..., 0].mean() for frame in read_all(path)[0]) > 180
+
+
+def test_each_streams_result_is_kept_apart(detector, two, tmp_path, monkeypatch):
+    path = two.rename(two.with_stem("long" * 30))
+    first = [each.to_dict() for each in detector.scan_all(path, out=tmp_path / "kept")]
+    scanned, side_by_side = [], scanning.side_by_side
+    monkeypatch.setattr(scanning, "side_by_side", lambda *given: scanned.extend(given[1]) or side_by_side(*given))
+    assert [each.to_dict() for each in detector.scan_all(path, out=tmp_path / "kept")] == first
+    assert (scanned, [len(each["events"]) for each in first]) == ([str(path)], [0, 1])
+
+
+def test_what_gives_one_result_asks_which_stream(detector, two):
+    for read in read_all, core.frame_times:
+        with pytest.raises(core.VideoError, match=r"2 video streams; name one, from two\.mkv#1 to two\.mkv#2"):
+            read(two)
+    with pytest.raises(core.DataError, match="2 video streams"):
+        detector.evaluate([core.Record(two, "alarm")])
+    assert len(detector.scan(f"{two}#2").events) == 1
+    with pytest.raises(core.VideoError, match="no video stream 3"):
+        detector.scan(f"{two}#3")
+
+
+def test_a_file_that_is_named_like_a_stream_is_that_file(cameras, two):
+    two.with_name("two.mkv#2").write_bytes(cameras[0].read_bytes())
+    assert read_all(f"{two}#2")[0][0].size == (128, 64)
+
+
+@pytest.mark.parametrize(("suffix", "marked"), [("mp4", True), ("mp4", False), ("mkv", False)])
+def test_cover_art_is_not_a_camera_however_large(detector, cameras, tmp_path, suffix, marked):
+    def mark(streams):
+        streams[0].disposition = Disposition.attached_pic.value * marked
+
+    cover = write_video(tmp_path / "c.mp4", [plain(9, width=640)], codec="mjpeg", pix_fmt="yuvj420p")
+    path = write_streams(tmp_path / f"covered.{suffix}", [cover, cameras[1]], prepare=mark)
+    (timeline,) = detector.scan_all(path)
+    assert (timeline.source, len(timeline.events)) == (str(path), 1)
+
+
+def test_a_stream_that_starts_later_keeps_the_files_clock(cameras, tmp_path):
+    late = write_video(tmp_path / "late.mkv", scene(("normal", 2)), times_s=5 + np.arange(20) / 10, bf=0)
+    path = write_streams(tmp_path / "two.mkv", [cameras[0], late])
+    assert read_all(f"{path}#2")[1] == [core.Gap(0, pytest.approx(5), "missing frames")]
