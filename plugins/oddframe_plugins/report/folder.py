@@ -1,6 +1,8 @@
 """A report's folder: the page, and a folder of previews that belongs to that page alone."""
 
+import os
 import re
+import stat
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
@@ -23,17 +25,10 @@ class Folder:
 
     def __init__(self, path: Path, *, overwrite: bool) -> None:
         self.page, self.previews = path / "index.html", path / f".previews-{uuid.uuid4().hex[:8]}"
-        self._existed = path.exists()
-        if self._existed and not path.is_dir():
-            raise core.ConfigError(f"{path} is a file; a report needs a folder")
-        if self.page.exists() and not _is_a_report(self.page):
-            raise core.ConfigError(f"{self.page} is not a report, and is never replaced; choose another folder")
-        # Previews with no page are what a killed scan left.
-        entries = path.iterdir() if self._existed else ()
-        others = (entry for entry in entries if entry.name != _LOCK and not _PREVIEWS.fullmatch(entry.name))
-        if self._existed and not overwrite and any(others):
-            raise core.ConfigError(f"{path} is not empty; choose another folder for the report, or give --overwrite")
+        self._existed = os.path.lexists(path)
         try:
+            if self._existed:
+                self._check_free(overwrite=overwrite)
             path.mkdir(parents=True, exist_ok=True)
             self._lock = filelock.FileLock(path / _LOCK, timeout=0, thread_local=False)
             self._lock.acquire()
@@ -42,6 +37,17 @@ class Folder:
             raise core.ConfigError(f"another scan is writing its report to {path}; choose another folder") from None
         except OSError as error:
             raise core.ConfigError(f"the report cannot be written to {path}: {error.strerror}") from error
+
+    def _check_free(self, *, overwrite: bool) -> None:
+        path = self.page.parent
+        if not stat.S_ISDIR(path.stat().st_mode):
+            raise core.ConfigError(f"{path} is a file; a report needs a folder")
+        names = [entry.name for entry in path.iterdir()]
+        if os.path.lexists(self.page) and not _is_a_report(self.page):
+            raise core.ConfigError(f"{self.page} is not a report, and is never replaced; choose another folder")
+        # Previews with no page are what a killed scan left.
+        if not overwrite and any(name != _LOCK and not _PREVIEWS.fullmatch(name) for name in names):
+            raise core.ConfigError(f"{path} is not empty; choose another folder for the report, or give --overwrite")
 
     def publish(self, page: Iterable[str]) -> None:
         try:

@@ -50,9 +50,14 @@ class Report(core.Sink):
         self._numbers = itertools.count()
         self._finished, self._closed = True, False
 
+    def check_live(self) -> None:
+        raise core.ConfigError(
+            "a report is of files, not of live cameras; watch with --clips DIR, and then `scan DIR --report REVIEW`"
+        )
+
     def begin(self, source: core.Source) -> None:
         if source.path is None:
-            raise core.ConfigError(f"a report is of files, and {source.name} is a camera; save its clips instead")
+            self.check_live()
 
     def end(self, source: core.Source, timeline: core.Timeline | None) -> None:
         if timeline is None:
