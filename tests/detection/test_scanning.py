@@ -111,7 +111,8 @@ def test_an_abandoned_scan_leaves_no_threads(detector, clips):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("oddframe")]
 
 
-def test_ten_times_the_footage_holds_only_its_scores(detector, tmp_path):
+def test_ten_times_the_footage_holds_only_its_scores(detector, recording, tmp_path):
+    detector.scan(recording)  # exporting its graphs takes minutes if every allocation is traced
     peaks = []
     for seconds in (60, 60, 600):
         path = write_video(tmp_path / "a.mp4", scene(("normal", seconds), fps=5), fps=5, preset="ultrafast")
