@@ -48,6 +48,10 @@ class HttpCamera(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        with suppress(ConnectionError):  # a client that only looks at the certificate
+            super().handle()
+
     def do_GET(self):
         self.server.requests.append(self.path)
         self.server.hosts.add(self.headers["Host"])

@@ -28,6 +28,7 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
     os.path.normpath,
     lambda text: repr(text)[1:-1],
+    lambda text: repr(os.path.normpath(text))[1:-1],
     lambda text: json.dumps(text)[1:-1],
     lambda text: text.partition("=")[0],
 )

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import typer
@@ -160,6 +161,12 @@ def test_a_file_s_name_is_left_alone(oddframe, toy_model, recording, tmp_path, n
 def test_other_text_is_left_alone(text):
     redaction.remember(text)
     assert redaction.redacted(text) == text
+
+
+def test_as_a_quoted_path(addresses):
+    for address in addresses:
+        redaction.remember(address)
+        assert "Zq" not in redaction.redacted(repr(Path("site") / address))
 
 
 def test_what_is_hidden_already_is_left_alone():
