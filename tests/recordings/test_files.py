@@ -38,7 +38,7 @@ def check(path, folder, **options):
     frames, kinds = read_all(path, **options)[0], []
     with closing(recording_of(path, options.get("fps"))) as recording:
         for number, shares in enumerate([(0, 0.15), (0.19, 0.41), (0.39, 0.62), (0.8, 1.5)]):
-            start_s, end_s = (share * frames[-1].end_s for share in shares)
+            start_s, end_s = (frames[0].start_s + share * (frames[-1].end_s - frames[0].start_s) for share in shares)
             wanted = [each for each in frames if each.end_s > start_s + 1e-6 and each.start_s < end_s - 1e-6]
             for found, frame in zip(recording.frames(start_s, end_s), wanted, strict=True):
                 assert (found.start_s, found.size) == (pytest.approx(frame.start_s, abs=1e-3), frame.size)

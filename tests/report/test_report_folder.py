@@ -91,7 +91,7 @@ def test_previews_are_not_taken_for_footage(scan, recording, tmp_path):
 
 def test_a_camera_is_refused(report, scored):
     source, _ = scored([0])
-    with pytest.raises(core.ConfigError, match="is a camera"):
+    with pytest.raises(core.ConfigError, match="not of live cameras"):
         report((replace(source, path=None), None))
 
 
