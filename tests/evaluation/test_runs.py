@@ -129,3 +129,9 @@ def test_a_run_goes_on_with_another_cache_and_reports_todays_failures(grouped, t
     toy().experiment([*grouped, missing], folds=2, out=tmp_path / "run", progress=lambda stage, _: stages.add(stage))
     assert "training" not in stages
     assert list(core.read_run(tmp_path / "run").to_dict()["failed"]) == [str(missing.source)]
+
+
+def test_a_destination_that_cannot_be_listed_is_not_taken_for_an_empty_one(detector, clips, tmp_path):
+    (tmp_path / "run").symlink_to(tmp_path / "unmounted" / "run")
+    with pytest.raises(core.ConfigError, match="cannot write"):
+        detector.evaluate(clips, out=tmp_path / "run")
