@@ -361,6 +361,7 @@ def test_secrets_go_to_the_receiver_and_nowhere_else(webhook, state, until, capl
         ("webhook", {"to": "http://me:hunter2/a"}),
         ("webhook", {"to": "http://me:hunter2@[::1/a"}),
         ("webhook", {"to": "http://me:hunter2@127.0.0.1:99999/a"}),
+        ("webhook", {"to": "http://me:hunter2@127.0.0.1:0/a"}),
         ("webhook", {"to": "http://me:hunter2@127.0.0.1/${UNSET_VARIABLE}"}),
         ("webhook", {"url": "http://me:hunter2@127.0.0.1/a"}),
         ("webhook", {"to": b"http://me:hunter2@127.0.0.1/a"}),

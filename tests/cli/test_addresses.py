@@ -98,6 +98,13 @@ def test_in_a_setting(check, addresses, clips):
         assert "***" in check("scan", "a.mp4", "--clips", "clips", "--set", f"clips.before_s={address}")
 
 
+def test_as_the_file_or_folder_of_a_sink(check, addresses):
+    for address in addresses:
+        for sink in ("csv", "clips", "report"):
+            assert "is an address" in check("scan", "a.mp4", "--sink", f"{sink}={address}")
+            assert "is an address" in check("scan", "a.mp4", "--sink", sink, "--set", f"{sink}.to={address}")
+
+
 def test_in_a_toml_file(check, addresses, tmp_path):
     camera = '[[camera]]\nurl = "webcam://absent"\n'
     for text in map(json.dumps, addresses):

@@ -1,11 +1,13 @@
 """Typed options, and the base of every component that has them."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from oddframe.errors import ConfigError
+from oddframe.redaction import is_address
 from oddframe.suggestions import did_you_mean
 
 
@@ -20,6 +22,13 @@ class Config(BaseModel):
         value = validate(given)
         if isinstance(given, bool) and isinstance(value, int | float) and not isinstance(value, bool):
             raise ValueError("this takes a number, not true or false")
+        return value
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _an_address_is_not_a_path(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        if isinstance(value := validate(given), Path) and is_address(str(given)):
+            raise ValueError("this is an address, not a file or a folder")
         return value
 
     @classmethod

@@ -141,7 +141,7 @@ class Alerts(core.FaultSink):
             host, port = (parts.hostname or "").encode("idna").decode(), parts.port or self.PORTS[url.scheme]
         except ValueError:  # whose text may quote the password
             host = ""
-        if not host or " " in host:
+        if not host or not url.host or " " in host:
             raise core.ConfigError(f"{url} has no valid host and port; in a password, write / as %2F and # as %23")
         if self.config.ca_file and url.scheme == plain:
             raise core.ConfigError(f"ca_file is given, but {url} is not encrypted; begin it with {secure}://")
