@@ -10,6 +10,7 @@ import peers
 from oddframe import core
 
 MODELS = ["cctv-fast", "bilt-mobilenet"]
+FIRST_SCANS = [*MODELS, "bilt-densenet", "bilt-convnext-tiny", "bilt-vit", "cctv-normal", "siglip-find"]
 ALL_EPOCHS = {"training.epochs": 30, "training.patience": 30}  # the clips look alike, so training would stop at once
 
 
@@ -34,6 +35,16 @@ def test_load(race, process, footage, model):
         {"importing torch": process("-c", "import torch")},
         rounds=3,
     )
+
+
+@pytest.mark.parametrize("model", FIRST_SCANS)
+def test_first_scan(race, oddframe, process, footage, model, tmp_path, monkeypatch):
+    core.load(model, device="cpu")  # downloads any backbone
+    monkeypatch.setenv("ODDFRAME_CACHE", str(tmp_path))
+    clip = footage(360, 2)
+    needs = {"cctv-normal": ["--normal", footage(360, 10)], "siglip-find": ["--find", "a fire"]}.get(model, [])
+    ours = oddframe("scan", clip, "--json", "--device", "cpu", "--model", model, *needs)
+    race("First scans", f"`{model}`", ours, {"importing torch": process("-c", "import torch")}, rounds=1)
 
 
 @pytest.mark.parametrize("model", MODELS)

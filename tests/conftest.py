@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import subprocess
@@ -21,6 +22,9 @@ TOY = ROOT / "tests" / "toy"
 
 # The Hub client reads this as it is imported. The folder outlives a run, so the backbone is downloaded once.
 os.environ["HF_HUB_CACHE"] = str(ROOT / ".cache" / "hub")
+
+# The exporter logs its every step here, for a tool of torch's own. pytest would put that in `caplog`.
+logging.getLogger("torch.__trace").disabled = True
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")

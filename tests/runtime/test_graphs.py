@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from toy_plugin.parts import PerStep
 
+from footage import scene, write_video
 from oddframe import core
 from oddframe.model.head import Head
 from oddframe.runtime import hardware, onnx_export
@@ -57,7 +58,7 @@ def test_a_scan_works_when_the_cache_cannot_be_written(empty_cache, toy_model, r
     assert "cache cannot be written" in caplog.text
 
 
-def test_a_head_whose_trace_is_wrong_runs_in_torch(clips, recording, caplog):
+def test_a_head_that_cannot_be_exported_runs_in_torch(clips, recording, caplog):
     detector = core.load("toy", settings={"head.name": "branching", "training.epochs": 20}, device="cpu")
     detector.fit(clips)
     assert len(detector.scan(recording).events) == 1
@@ -142,6 +143,18 @@ detector.scan(sys.argv[2])
     (line,) = python("-c", script, clips, recording).splitlines()
     assert line.startswith('the head "branching" runs in PyTorch, which is slower: ')
     assert "data-dependent" in line
+
+
+def test_a_head_fine_tuned_on_a_few_quiet_marks_runs_as_a_graph(tmp_path):
+    """Its BatchNorm learns that little moves, and it then scores the check's noise at about 1e-17."""
+    rows = ["path,label,start,end,rest"]
+    for seed in range(2):
+        write_video(tmp_path / f"{seed}.mp4", scene(("normal", 8), ("alarm", 4), ("normal", 4), seed=seed))
+        rows += [f"{seed}.mp4,fight,8,12,unknown", f"{seed}.mp4,normal,0,4,unknown"]
+    (tmp_path / "marks.csv").write_text("\n".join(rows))
+    detector = core.load("cctv-fast", device="cpu")
+    detector.fit(tmp_path / "marks.csv")
+    assert isinstance(detector._head.scorer().scorer, Graph)
 
 
 def default_head(logit_shift=0.0):

@@ -109,7 +109,8 @@ def test_a_users_files_that_are_named_by_a_checksum_stay(empty_cache):
 
 def test_a_new_graph_displaces_the_least_recently_used_and_no_features(empty_cache, monkeypatch, toy_model, recording):
     features = entry(empty_cache, 1, age_s=900)
-    core.load(toy_model, device="cpu").scan(recording)
+    (detector := core.load(toy_model, device="cpu")).scan(recording)
+    detector._head.graph_key(weights=False).cached.unlink(missing_ok=True)  # which a second scan does not use
     used = list(empty_cache.glob("graphs/*"))
     (unused := empty_cache / "graphs" / f"{1:032x}.onnx").write_bytes(bytes(5000))
     for file in [*used, unused]:

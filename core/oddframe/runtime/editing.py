@@ -1,4 +1,4 @@
-"""Replacing nodes of a traced graph by others."""
+"""Replacing nodes of an exported graph by others."""
 
 import itertools
 from collections.abc import Callable
