@@ -16,10 +16,6 @@ class Editor:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
         self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
-        for node in model.graph.node:
-            # The exporter stores equal weights once.
-            if node.op_type == "Identity" and node.input[0] in self._weights:
-                self._weights[node.output[0]] = self._weights[node.input[0]]
         self._added: list[onnx.NodeProto] = []
         self._names: Any = iter(())
 
