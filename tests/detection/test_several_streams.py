@@ -9,6 +9,7 @@ import pytest
 from av.stream import Disposition
 
 from footage import COLOURS, plain, read_all, scene, write_streams, write_video
+from http_camera import HttpCamera
 from oddframe import core
 from oddframe.detection import scanning
 
@@ -40,6 +41,7 @@ def test_clips_tables_and_the_report_are_of_the_right_stream(oddframe, toy_model
     assert oddframe("scan", two, "--model", toy_model, *outputs).exit_code == 0
     rows = list(csv.DictReader((tmp_path / "e.csv").read_text("utf-8-sig").splitlines()))
     assert [(row["source"], row["type"]) for row in rows] == [(f"{two}#1", "no events"), (f"{two}#2", "event")]
+    assert "two-stream2_" in rows[1]["clip"]
     page = (tmp_path / "review" / "index.html").read_text()
     videos = [json.loads(text) for text in re.findall(r'type="application/json"[^>]*>(.*?)</script>', page)]
     assert [video["path"] for video in videos] == [row["source"] for row in rows]
@@ -57,7 +59,7 @@ def test_each_streams_result_is_kept_apart(detector, two, tmp_path, monkeypatch)
 
 
 def test_what_gives_one_result_asks_which_stream(detector, two):
-    for read in read_all, core.frame_times:
+    for read in read_all, core.frame_times, detector.scan:
         with pytest.raises(core.VideoError, match=r"2 video streams; name one, from two\.mkv#1 to two\.mkv#2"):
             read(two)
     with pytest.raises(core.DataError, match="2 video streams"):
@@ -65,6 +67,21 @@ def test_what_gives_one_result_asks_which_stream(detector, two):
     assert len(detector.scan(f"{two}#2").events) == 1
     with pytest.raises(core.VideoError, match="no video stream 3"):
         detector.scan(f"{two}#3")
+
+
+def test_a_list_of_labels_can_name_each_stream(detector, two):
+    marks = two.with_name("marks.csv")
+    marks.write_text(f"path,label\n{two}#1,normal\n{two}#2,alarm\n")
+    assert detector.evaluate(marks).figures["video_auc"] == 1
+
+
+def test_a_watch_has_a_gap_for_the_stream_that_it_does_not_follow(detector, cameras, tmp_path):
+    data = write_streams(tmp_path / "two.ts", cameras).read_bytes()
+    with HttpCamera() as camera, detector.watch(camera.serve("/s", data, 404)) as watch:
+        _, first = next(watch)
+        watch.stop()
+        notices = [first, *(notice for _, notice in watch)]
+    assert [each.over for each in notices if "video streams" in each.about.reason] == [False, True]
 
 
 def test_a_file_that_is_named_like_a_stream_is_that_file(cameras, two):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from footage import COLOURS, plain, read_all, scene, write_video
+from http_camera import HttpCamera
 from oddframe import core
 from oddframe.recordings.files import recording_of
 
@@ -128,3 +129,10 @@ def test_footage_that_is_gone_costs_only_its_previews(report, scored, tmp_path, 
     path = tmp_path / "gone.mp4"
     assert stretches_in(report(scored([1, 1], name=path, recording=recording_of(path, None)))) == [[]]
     assert "no preview at" in caplog.text
+
+
+def test_a_watch_refuses_a_report_before_it_connects(oddframe, toy_model, tmp_path):
+    with HttpCamera() as camera:
+        result = oddframe("watch", camera.serve("/s", 404), "--model", toy_model, "--sink", f"report={tmp_path / 'r'}")
+    assert (result.exit_code, "--clips DIR" in result.stderr) == (2, True)
+    assert (camera.requests, (tmp_path / "r").exists()) == ([], False)

@@ -56,6 +56,8 @@ class Connection:
 
     stream: VideoStream
     """There once a packet is."""
+    other_streams = 0
+    """The video streams beside it, which are not read."""
 
     def __init__(self, camera: Camera, login: Login, *, bare_jpegs: bool) -> None:
         self._camera, self._login = camera, login
@@ -88,7 +90,8 @@ class Connection:
         try:
             with self._login.attempt(self._closed):
                 container = _opened(self._camera, bare_jpegs=bare_jpegs)
-            self.stream = video_streams(container)[0]
+            self.stream, *others = video_streams(container)
+            self.other_streams = len(others)
             for packet in container.demux():
                 if self._closed.is_set():
                     break

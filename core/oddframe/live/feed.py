@@ -37,6 +37,14 @@ class Outage:
     reason: str
 
 
+@dataclass(frozen=True)
+class Unwatched:
+    """From `start_s` on, the camera has video streams that are not examined."""
+
+    start_s: float
+    reason: str = "only the largest of its video streams is watched; give each its own address"
+
+
 class Feed:
     """Iterating gives frames, gaps that are already over, and outages, until it is stopped from another thread."""
 
@@ -57,13 +65,13 @@ class Feed:
     def now_s(self) -> float:
         return max(self._end_s, self._clock.now_s(time.monotonic()))
 
-    def __iter__(self) -> Iterator[Frame | Gap | Outage]:
+    def __iter__(self) -> Iterator[Frame | Gap | Outage | Unwatched]:
         with closing(Login(self._camera.url)) as login:
             yield from self._connections(login)
         if not self._end_s or self.now_s() - self._end_s > _UNREMARKED_S:
             yield self._outage(STOPPED)
 
-    def _connections(self, login: Login) -> Iterator[Frame | Gap | Outage]:
+    def _connections(self, login: Login) -> Iterator[Frame | Gap | Outage | Unwatched]:
         retry_s, bare_jpegs, told_of_s = FIRST_RETRY_S, False, 0.0
         while not self._stopped.is_set():
             self._connection = connection = Connection(self._camera, login, bare_jpegs=bare_jpegs)
@@ -98,12 +106,14 @@ class Feed:
         self.now_s()  # which starts the clock
         return Outage(self._end_s, reason)
 
-    def _stretch(self, pictures: Pictures) -> Iterator[Frame | Gap]:
+    def _stretch(self, pictures: Pictures) -> Iterator[Frame | Gap | Unwatched]:
         """Until the pictures break off."""
         shots = (self._shot(pictures, image, lost) for image, lost in pictures.unbroken())
         if first := next(shots, None):
             start_s = max(self._end_s, first.stamp_s or 0.0)
             self.wall.tell(start_s, posix_time(pictures.last_s), afresh=True)
+            if self._connection and self._connection.other_streams:
+                yield Unwatched(start_s)
             for placed in place(itertools.chain([first], shots), Bounds(), pictures.nominal_s):
                 item = replace(placed, start_s=start_s + placed.start_s, end_s=start_s + placed.end_s)
                 self._end_s = item.end_s

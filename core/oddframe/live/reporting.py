@@ -7,7 +7,7 @@ from dataclasses import replace
 import av
 
 from oddframe.interfaces.sink import Notice
-from oddframe.live.feed import STOPPED, Outage
+from oddframe.live.feed import STOPPED, Outage, Unwatched
 from oddframe.live.scoring import Break, Item
 from oddframe.video.frames import Frame, Gap
 from oddframe.video.low_rate import LowRateFilter
@@ -26,10 +26,16 @@ class Reporter:
         self._sampler = LowRateFilter(new_sampler())
         self._open: Gap | None = None
         self._low_rate: Gap | None = None
+        self._unwatched: Gap | None = None
         self._said = {STOPPED}
         self._size: tuple[int, int] | None = None
 
-    def take(self, item: Frame | Gap | Outage) -> None:
+    def take(self, item: Frame | Gap | Outage | Unwatched) -> None:
+        if isinstance(item, Unwatched):  # a gap that lasts as long as the watch, and interrupts no event
+            if self._unwatched is None:
+                self._unwatched = Gap(item.start_s, item.start_s, item.reason)
+                self._put(Notice(self._unwatched, over=False))
+            return
         if not isinstance(item, Frame):
             self._begin_gap(item.start_s, item.reason)
             return
@@ -46,6 +52,8 @@ class Reporter:
     def close(self, now_s: float) -> None:
         self._flush()
         self._end_gap(now_s)
+        if self._unwatched:
+            self._put(Notice(replace(self._unwatched, end_s=now_s), over=True))
 
     def _flush(self) -> None:
         self._pass_on(self._sampler.flush())

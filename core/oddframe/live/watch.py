@@ -58,6 +58,8 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
         named, shared, usual = by_name(cameras), checked_regions(ignore), scanner.thresholds(threshold)
         if scanner.extractor.reader is not None:
             raise ConfigError(f'"{scanner.model}" reads files of features, so it cannot watch a camera')
+        for sink in sinks:
+            sink.check_live()
         plans = []
         for name, camera in named.items():
             thresholds = usual if camera.threshold is None else scanner.thresholds(camera.threshold)

@@ -100,7 +100,7 @@ class Detector:
         scanner, names = self._scanner(), self._source_names([source])
         if names != [os.fspath(source)]:
             raise VideoError(f"{source}: this folder holds videos; `scan_all` gives a timeline for each")
-        (timeline,) = scan_files(scanner, names, **options)
+        (timeline,) = scan_files(scanner, names, each_stream=False, **options)
         if timeline.error:
             raise VideoError(f"{source}: {timeline.error}")
         return timeline

@@ -13,6 +13,7 @@ from oddframe.storage.room import touch
 from oddframe.storage.stamps import stamp_of
 from oddframe.video.container import as_video_error, check_file
 from oddframe.video.listing import pictures_in
+from oddframe.video.streams import split_stream
 from oddframe_registry.checksums import file_sha256
 
 _FINGERPRINT_LENGTH = 16
@@ -31,7 +32,8 @@ def identify(source: Path, extractor: FrozenExtractor) -> Identity:
     if reader := extractor.reader:
         digest, footage = cache_key(*map(_digest, reader.files(source))), reader.fingerprint(source)
     else:
-        digest = footage = _digest(source)
+        file, stream = split_stream(source)
+        digest = footage = cache_key(_digest(file), stream) if stream else _digest(file)
     return Identity(digest, footage[:_FINGERPRINT_LENGTH])
 
 

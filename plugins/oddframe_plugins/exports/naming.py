@@ -27,7 +27,8 @@ class Names:
             return re.sub(r"^\w+://([^/]*@)?", "", source.name)
         path = source.path.absolute()
         # Recorders give each camera a folder, and the files in them the same names.
-        return path.stem if self._first_with.setdefault(path.stem, path) == path else f"{path.parent.name}-{path.stem}"
+        name = path.stem if self._first_with.setdefault(path.stem, path) == path else f"{path.parent.name}-{path.stem}"
+        return f"{name}-stream{source.stream}" if source.stream else name
 
 
 def safe(text: str, most_bytes: int) -> str:
