@@ -80,7 +80,7 @@ def _gelu(values: Any, approximate: str = "none") -> Any:
     """In the order that ONNX Runtime fuses into one operator. The exporter's own order stays five passes."""
 
     def constant(value: float) -> Any:
-        return op.Constant(value=ir.tensor(value, dtype=values.dtype))
+        return op.Constant(value=ir.tensor(value, dtype=values.dtype))  # type: ignore[arg-type]
 
     if approximate == "tanh":
         inner = op.Add(values, op.Mul(op.Pow(values, constant(3)), constant(0.044715)))
