@@ -8,7 +8,7 @@ from toy_plugin.parts import PerStep
 from footage import scene, write_video
 from oddframe import core
 from oddframe.model.head import Head
-from oddframe.runtime import hardware, onnx_export
+from oddframe.runtime import onnx_export
 from oddframe.runtime.compiler import checked, compile_head, head_examples, require_agreement
 from oddframe.runtime.eager import StepScores
 from oddframe.runtime.encoding import random_steps
@@ -193,12 +193,6 @@ def test_a_head_that_keeps_a_weight_outside_its_state_is_exported_again(empty_ca
 
     assert compiled(2)
     assert compiled(3)
-
-
-@pytest.mark.parametrize(("devices", "chosen"), [(0, "cpu"), (2, "cuda")])
-def test_cuda_is_chosen_when_there_is_a_device(monkeypatch, devices, chosen):
-    monkeypatch.setattr(hardware, "_cuda_devices", lambda: devices)
-    assert hardware.choose_device("auto") == chosen
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -11,6 +11,7 @@ import torch
 from footage import scene, textured, write_video
 from oddframe import core
 from oddframe.runtime import hardware
+from oddframe.runtime.gpu_trial import GpuTrial
 from oddframe.training.team import own_device
 from training import under_torchrun as script
 
@@ -161,9 +162,12 @@ def test_the_command_says_everything_once(my_clips, tmp_path):
 
 
 def test_each_process_takes_its_own_gpu(monkeypatch):
-    monkeypatch.setattr(hardware, "_cuda_devices", lambda: 2)
+    monkeypatch.setattr(hardware, "_try_gpu", lambda index: GpuTrial(index < 2, index < 2, f"GPU {index}"))
     for name, value in LAUNCHED.items():
         monkeypatch.setenv(name, value)
     assert [own_device(asked) for asked in ("auto", "cuda", "cuda:0", "cpu")] == ["cuda:1", "cuda:1", "cuda:0", "cpu"]
+    monkeypatch.setenv("LOCAL_RANK", "2")  # it must not take the CPU, and wait for the others for ever
+    with pytest.raises(core.ConfigError, match="GPU 2"):
+        own_device("auto")
     monkeypatch.delenv("TORCHELASTIC_RUN_ID")  # another scheduler's variables
     assert own_device("auto") == "cuda"

@@ -31,11 +31,12 @@ def _machine() -> Iterator[str]:
     from importlib.metadata import version
 
     from oddframe.runtime.cache import cache_folder
-    from oddframe.runtime.hardware import choose_device, cores
+    from oddframe.runtime.hardware import best_device, cores
 
     yield f"version: {__version__}, on Python {platform.python_version()} and {platform.system()} {platform.machine()}"
     yield "libraries: " + ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "onnxruntime", "av"))
-    yield f"device: {choose_device('auto')}, with {counted(cores(), 'core')}"
+    device, why = best_device()
+    yield f"device: {device}, with {counted(cores(), 'core')}; {why}"
     yield f"cache: {cache_folder('')}"
 
 

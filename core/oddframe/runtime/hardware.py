@@ -9,10 +9,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from oddframe.errors import ConfigError
 
+if TYPE_CHECKING:
+    from oddframe.runtime.gpu_trial import GpuTrial
+
 _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
+_NO_DRIVER = "this machine has no CUDA driver"
 
 
 def cores() -> int:
@@ -61,27 +66,48 @@ def has_vnni() -> bool:
         return False
 
 
+class DeviceChoice(NamedTuple):
+    device: str
+    why: str
+
+
 def choose_device(asked: str) -> str:
-    """Resolve `auto` to `cuda` or `cpu`, and check any other choice."""
-    choice = re.fullmatch(r"auto|cpu|cuda(?::([0-9]+))?", asked)
+    """Resolve `auto` to `cuda` or `cpu`, and check that any other choice works."""
+    choice = re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,2}))?", asked)
     if choice is None:
         raise ConfigError(f'the device is "{asked}"; it can be auto, cpu, cuda or cuda:N')
-    if asked == "cpu":
-        return asked
-    count = _cuda_devices()
     if asked == "auto":
-        return "cuda" if count else "cpu"
-    if int(choice[1] or 0) >= count:
-        raise ConfigError(f'the device is "{asked}", but this machine has {count} usable CUDA devices')
+        return best_device().device
+    if asked != "cpu":
+        trial = _try_gpu(int(choice[1] or _own_gpu()))
+        if trial is None or not trial.works:
+            raise ConfigError(f'the device is "{asked}", but {trial.why if trial else _NO_DRIVER}; use the device cpu')
     return asked
 
 
-def _cuda_devices() -> int:
+def best_device() -> DeviceChoice:
+    """A GPU only where a trial works, agrees with the CPU and is faster."""
+    trial = _try_gpu(_own_gpu())
+    if trial and not trial.works:  # a process of torchrun's that has no GPU must still choose as the first one does
+        trial = _try_gpu(0)
+    if trial is None:
+        return DeviceChoice("cpu", _NO_DRIVER)
+    return DeviceChoice("cuda" if trial.faster else "cpu", trial.why)
+
+
+def _own_gpu() -> int:
+    """torchrun's processes on one machine each take their own."""
+    return int(os.environ.get("LOCAL_RANK", 0)) if "TORCHELASTIC_RUN_ID" in os.environ else 0
+
+
+@cache
+def _try_gpu(index: int) -> GpuTrial | None:
+    """None with no driver: there is then no GPU, and no need to spend seconds importing torch to ask."""
     try:
-        # With no driver there is no device, and no need to spend seconds importing torch to ask.
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return 0
-    import torch
+        return None
+    from oddframe.runtime.gpu_trial import try_gpu
 
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+    limit_torch()
+    return try_gpu(index)

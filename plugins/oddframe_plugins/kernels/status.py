@@ -16,12 +16,13 @@ def describe() -> Iterator[str]:
         return
     yield "cpu: the fused CSAM, and PyTorch's convolution"
     if not torch.cuda.is_available():
-        cause = "this build of torch is not for CUDA" if torch.version.cuda is None else "torch finds no GPU"
+        cause = "this build of torch is not for CUDA" if torch.version.cuda is None else "torch finds no usable GPU"
         yield f"cuda: not in use, because {cause}"
         try:
             yield f"toolkit: {toolkit()}"
         except KernelError as error:
             yield f"toolkit: {error}"
+        return  # with an old driver, torch still counts the GPUs, but fails on any question about them
     for index in range(torch.cuda.device_count()):
         yield from describe_gpu(torch.device("cuda", index))
 
