@@ -66,8 +66,9 @@ def test_large_maps_take_the_fused_path_unless_they_are_being_traced(layout, mon
 
     torch.testing.assert_close(torch.compile(run, backend="eager", fullgraph=True)(maps), expected)
     torch.testing.assert_close(torch.vmap(run)(maps[:, None])[:, 0], expected)
-    with pytest.warns(Warning, match="trace"):
-        assert "oddframe::" not in str(torch.jit.trace(run, maps).graph)
+    exported = str(torch.export.export(CSAM(maps.shape[1]), (maps,)).graph)
+    assert "sigmoid" in exported
+    assert "oddframe" not in exported
 
 
 def test_forward_gradients_counters_and_hooks_see_every_operation():

@@ -53,7 +53,7 @@ def on_gpu(maps: Tensor) -> bool:
 
 def _runs_as_it_is(maps: Tensor) -> bool:
     """Whatever transforms, traces or counts operations gets the reference, which it can see into."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(maps) is not Tensor:  # type: ignore[attr-defined]
+    if torch.compiler.is_compiling() or type(maps) is not Tensor:
         return False
     watched = torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack()
     return not (watched or forward_ad._current_level >= 0 or choices.switched_off())
