@@ -109,6 +109,8 @@ struct Strip {
     return problem.batch * problem.extent.depth * ceil_div(problem.extent.height, kRows) * problem.extent.width;
   }
 
+  __host__ __device__ static int blocks(const Problem& problem) { return ceil_div(count(problem), kWarp); }
+
   __device__ Strip(const Problem& problem, int index) : extent(problem.extent) {
     const int down = ceil_div(extent.height, kRows), planes = index / extent.width / down;
     sample = planes / extent.depth, plane = planes % extent.depth;
@@ -123,12 +125,12 @@ struct Strip {
     return ((sample * extent.depth + plane + planes) * extent.height + top + row) * extent.width + column + columns;
   }
 
-  // Calls visit(a value of `table`, row of the strip, rows from there to the value), for one column that it reaches.
+  // Calls visit(a value of `table`, row of the strip, rows from there to the value), for one column of the filter.
   template <class Visit>
   __device__ __forceinline__ void for_each_pair(const float* table, int planes, int columns, Visit visit) const {
 #pragma unroll
     for (int read = -kReach; read < kRows + kReach; ++read) {
-      const float value = has(read) ? table[place(read, planes, columns)] : 0.f;
+      const float value = has(read) && reaches(planes, columns) ? table[place(read, planes, columns)] : 0.f;
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
         if (within(read - row + kReach, kSide)) visit(value, row, read - row);
@@ -136,18 +138,37 @@ struct Strip {
     }
   }
 
-  // Adds `table` filtered by one 7x7x7 filter. `Direction` -1 mirrors the filter, which is its transpose.
+  // Adds `table` filtered by one plane of a 7x7x7 filter. `Direction` -1 mirrors the filter, which is its transpose.
   template <int Direction>
-  __device__ __forceinline__ void add_filtered(const float* table, const float* filter, float (&sums)[kRows]) const {
-    for (int planes = -kReach; planes <= kReach; ++planes) {
-      for (int columns = -kReach; columns <= kReach; ++columns) {
-        if (!reaches(planes, columns)) continue;
-        for_each_pair(table, planes, columns, [&](float value, int row, int rows) {
-          sums[row] += value * filter[kTaps / 2 + Direction * ((planes * kSide + rows) * kSide + columns)];
-        });
-      }
+  __device__ __forceinline__ void add_filtered(const float* table, const float* filter, int planes,
+                                               float (&sums)[kRows]) const {
+    if (!within(planes + kReach, kSide) || !reaches(planes, 0)) return;
+#pragma unroll
+    for (int columns = -kReach; columns <= kReach; ++columns) {
+      for_each_pair(table, planes, columns, [&](float value, int row, int rows) {
+        sums[row] += value * filter[kTaps / 2 + Direction * ((planes * kSide + rows) * kSide + columns)];
+      });
     }
   }
 };
+
+// A block filters 32 strips, a warp for each plane of the filter. Calls add(strip, planes away, sums) in every thread,
+// and then finish(place, total) for each place.
+template <class Add, class Finish>
+__device__ __forceinline__ void filter_strips(const Problem& problem, int block, Add add, Finish finish) {
+  __shared__ float of_planes[kThreads / kWarp][Strip::kRows][kWarp];
+  const int warp = threadIdx.x / kWarp, lane = threadIdx.x % kWarp, index = block * kWarp + lane;
+  const Strip strip(problem, min(index, Strip::count(problem) - 1));
+  float sums[Strip::kRows] = {};
+  add(strip, warp - kReach, sums);
+#pragma unroll
+  for (int row = 0; row < Strip::kRows; ++row) of_planes[warp][row][lane] = sums[row];
+  __syncthreads();
+  if (warp >= Strip::kRows || !strip.has(warp) || index >= Strip::count(problem)) return;
+  float total = 0.f;
+#pragma unroll
+  for (int plane = 0; plane < kSide; ++plane) total += of_planes[plane][warp][lane];
+  finish(strip.place(warp), total);
+}
 
 }  // namespace

@@ -94,16 +94,13 @@ __global__ void __launch_bounds__(kThreads) reach_place_logits(Problem problem, 
 }
 
 __global__ void __launch_bounds__(kThreads) reach_place_pools(Problem problem, Slopes slopes) {
-  const int pool = thread_in_grid() / Strip::count(problem);
-  if (pool > kMost) return;
-  const Strip strip(problem, thread_in_grid() % Strip::count(problem));
-  float sums[Strip::kRows] = {};
-  strip.add_filtered<-1>(slopes.of_places(problem, kLogit), problem.filter + pool * kTaps, sums);
-#pragma unroll
-  for (int row = 0; row < Strip::kRows; ++row) {
-    if (strip.has(row))
-      slopes.of_places(problem, pool)[strip.place(row)] = sums[row] / (pool == kMean ? problem.channels : 1);
-  }
+  const int pool = blockIdx.x % 2;
+  const auto add = [&](const Strip& strip, int planes, auto& sums) {
+    strip.add_filtered<-1>(slopes.of_places(problem, kLogit), problem.filter + pool * kTaps, planes, sums);
+  };
+  filter_strips(problem, blockIdx.x / 2, add, [&](int place, float sum) {
+    slopes.of_places(problem, pool)[place] = sum / (pool == kMean ? problem.channels : 1);
+  });
 }
 
 // A warp sums one column of one pool's filter, over its split of the strips.
@@ -263,7 +260,7 @@ extern "C" const char* csam_backward(cudaStream_t stream, int element, int batch
     launch.blocks(problem.shares(), out ? reach_gates<T, true> : reach_gates<T, false>, problem, slopes, input,
                   static_cast<const T*>(given), static_cast<const T*>(out), static_cast<T*>(passed));
     launch.threads(problem.all_places(), reach_place_logits, problem, slopes);
-    launch.threads(2 * Strip::count(problem), reach_place_pools, problem, slopes);
+    launch.blocks(2 * Strip::blocks(problem), reach_place_pools, problem, slopes);
     launch.threads(splits * 2 * kSide * kSide * kWarp, reach_filter, problem, slopes);
     launch.blocks(problem.shares(), reach_channel_gate<T>, problem, slopes, input);
     launch.blocks(batch * problem.unit_blocks(), reach_hidden, problem, slopes);

@@ -113,15 +113,12 @@ __global__ void __launch_bounds__(kThreads) pool_over_channels(Problem problem, 
 }
 
 __global__ void __launch_bounds__(kThreads) gate_places(Problem problem) {
-  if (thread_in_grid() >= Strip::count(problem)) return;
-  const Strip strip(problem, thread_in_grid());
-  float logits[Strip::kRows] = {};
-  strip.add_filtered<1>(problem.of_places(kMean), problem.filter, logits);
-  strip.add_filtered<1>(problem.of_places(kMost), problem.filter + kTaps, logits);
-#pragma unroll
-  for (int row = 0; row < Strip::kRows; ++row) {
-    if (strip.has(row)) problem.of_places(kGate)[strip.place(row)] = sigmoid(logits[row]);
-  }
+  const auto add = [&](const Strip& strip, int planes, auto& logits) {
+    strip.add_filtered<1>(problem.of_places(kMean), problem.filter, planes, logits);
+    strip.add_filtered<1>(problem.of_places(kMost), problem.filter + kTaps, planes, logits);
+  };
+  filter_strips(problem, blockIdx.x, add,
+                [&](int place, float logit) { problem.of_places(kGate)[place] = sigmoid(logit); });
 }
 
 template <class T, bool Sum>
@@ -168,7 +165,7 @@ extern "C" const char* csam_forward(cudaStream_t stream, int element, int batch,
     launch.blocks(batch * problem.unit_blocks(), narrow, problem, static_cast<const Pool*>(partials));
     launch.blocks(ceil_div(problem.all_channels(), kTeams), widen, problem);
     launch.blocks(ceil_div(problem.all_places(), kTeams), pool_over_channels<T>, problem, input);
-    launch.threads(Strip::count(problem), gate_places, problem);
+    launch.blocks(Strip::blocks(problem), gate_places, problem);
     launch.blocks(problem.shares(), residual ? scale<T, true> : scale<T, false>, problem, input,
                   static_cast<const T*>(residual), rectify != 0, static_cast<T*>(out));
   });
