@@ -2,6 +2,7 @@
 
 import torch
 
+from oddframe_plugins.kernels.configurations import GroupedConv
 from oddframe_plugins.kernels.trial import prepared
 
 # Of the largest element. In half precision, that is one rounding of the result.
@@ -11,6 +12,8 @@ TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-5, torch.float16: 2**-10, 
 def random_arguments(configuration, *, ties=False):
     """With `ties`, maps take three values and all channels one gate, so that every pool has several largest."""
     arguments = configuration.arguments(torch.Generator().manual_seed(sum(configuration.shape)))
+    if isinstance(configuration, GroupedConv):  # tensor cores round the weight to the maps' type, as cuDNN does
+        arguments[1] = arguments[1].to(configuration.dtype).float()
     if ties:
         arguments[0].round_().clamp_(-1, 1)
         arguments[2][:] = torch.tensor([0.25, -0.5, 0.125]).repeat(configuration.units)[: configuration.units]

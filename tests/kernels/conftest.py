@@ -32,6 +32,7 @@ def emulator():
         return None
     emulated = library.Library(Path(os.environ["ODDFRAME_EMULATOR"]))
     library.launch = lambda name, _, dtype, *arguments: emulated.call(name, 0, library.ELEMENTS[dtype], *arguments)
+    library.has_mma = lambda device: True
     for name, launcher in registration.LAUNCHERS.items():
         registration.OPERATORS.impl(name, launcher, "CPU", allow_override=True)
     return emulated.functions
@@ -51,7 +52,7 @@ def gpu(emulator, monkeypatch):
     yield torch.device("cpu") if emulator else torch.device("cuda", 0)
     torch.use_deterministic_algorithms(False)
     assert launched
-    assert not emulator or grids.value >= grids_before + 2 * len(launched)
+    assert not emulator or grids.value >= grids_before + len(launched)
 
 
 @pytest.fixture

@@ -29,9 +29,8 @@ def test_the_sources_build_and_link_for_ampere_and_hopper_with_no_spills(tmp_pat
     assert all(f"sm_{architecture}".encode() in path.read_bytes() for architecture in (80, 90))
     assert sorted(file.name for file in path.parent.iterdir()) == ["kernels.log", "kernels.so"]
     loaded = library.Library(path)
-    assert all(
-        hasattr(loaded.functions, name) for name in ("grouped_conv_weight_gradient", "csam_forward", "csam_backward")
-    )
+    names = ("grouped_conv_weight_gradient", "grouped_conv_mma", "csam_forward", "csam_backward")
+    assert all(hasattr(loaded.functions, name) for name in names)
     with pytest.raises(KernelError, match="grouped_conv could not be launched: "):  # with or without a GPU
         loaded.call("grouped_conv", 0, 0, *(0, 0, 1, 1, 1), 4, 1, 0, *[None] * 6, 0.0, None, None)
 

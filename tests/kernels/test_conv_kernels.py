@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from comparing import assert_as_the_reference, random_arguments
-from oddframe_plugins.kernels import reference
+from oddframe_plugins.kernels import library, reference
 from oddframe_plugins.kernels.configurations import GroupedConv
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
@@ -17,13 +17,27 @@ def test_values_and_gradients(gpu, orders, channels, group, stride, dtype):
     assert_as_the_reference(configuration, random_arguments(configuration), gpu, orders)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_half_precision_on_a_gpu_older_than_ampere(gpu, monkeypatch, dtype):
+    monkeypatch.setattr(library, "has_mma", lambda device: False)
+    configuration = GroupedConv((2, 40, 3, 5, 9), dtype, True, 8, 2)
+    assert_as_the_reference(configuration, random_arguments(configuration), gpu)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize(
-    "size", [(1, 1, 1), (1, 4, 4), (2, 7, 7), (4, 8, 16), (2, 1, 31), (5, 19, 2), (4, 18, 30)], ids=str
+    "size", [(1, 1, 1), (1, 4, 4), (2, 7, 7), (4, 8, 16), (2, 1, 31), (5, 19, 2), (4, 18, 30), (1, 2, 301)], ids=str
 )
-def test_sizes_at_and_between_the_edges_of_tiles(gpu, orders, size, stride):
-    configuration = GroupedConv((1, 8, *size), torch.float32, True, 4, stride)
+def test_sizes_at_and_between_the_edges_of_tiles(gpu, orders, size, stride, dtype):
+    configuration = GroupedConv((1, 8, *size), dtype, True, 4, stride)
     assert_as_the_reference(configuration, random_arguments(configuration), gpu, orders)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_tile_of_several_small_samples(gpu, stride):
+    configuration = GroupedConv((19, 16, 2, 3, 3), torch.float16, True, 16, stride)
+    assert_as_the_reference(configuration, random_arguments(configuration), gpu)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -52,7 +66,7 @@ def test_a_nan_reaches_only_its_group_and_neighbours(gpu):
     assert spoilt.sum() == 4 * 2 * 3 * 3
 
 
-def test_autocast_rounds_the_maps_and_keeps_the_weight_whole(gpu):
+def test_autocast_rounds_the_maps_and_gives_float32_gradients(gpu):
     arguments = random_arguments(GroupedConv((1, 8, 2, 3, 3), torch.float32, True, 4, 1))
     maps, weight = (argument.to(gpu).requires_grad_() for argument in arguments)
     with torch.autocast(gpu.type, torch.bfloat16):

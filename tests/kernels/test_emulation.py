@@ -57,6 +57,7 @@ def test_the_kernels_pass_their_tests(objects, tmp_path):
 
 CONV_TEST = "test_conv_kernels.py::test_values_and_gradients[40-4-1-torch.float32]"
 CSAM_TEST = "test_csam_kernels.py::test_values_and_gradients[True-True-torch.float32]"
+MMA_TEST = "test_conv_kernels.py::test_values_and_gradients[40-4-1-torch.float16]"
 FAULTS = {
     "an index past a tensor": (
         "grouped_conv.cu",
@@ -71,6 +72,11 @@ FAULTS = {
     "a missing warp barrier": (
         "grouped_conv.cu",
         ("    }\n    __syncwarp();\n  }\n", "    }\n  }\n"),
+        "Tensor-likes are not close",
+    ),
+    "a missing wait for a copy": (
+        "grouped_conv_mma.cu",
+        ("  await_copies();\n  __syncthreads();\n\n", "  __syncthreads();\n"),
         "Tensor-likes are not close",
     ),
     "a missing block barrier": ("csam_forward.cu", ("  __syncthreads();\n", ""), "Tensor-likes are not close"),
@@ -90,8 +96,7 @@ def test_it_catches_a_planted_fault(objects, tmp_path, file, change, symptom):
     source, faulty = (SOURCES / file).read_text(), tmp_path / file
     assert source.count(change[0]) == 1
     faulty.write_text(source.replace(*change))
-    done = emulate(
-        objects | {faulty.stem: compiled(faulty, tmp_path)}, tmp_path, CSAM_TEST if "csam" in file else CONV_TEST
-    )
+    test = CSAM_TEST if "csam" in file else MMA_TEST if "mma" in file else CONV_TEST
+    done = emulate(objects | {faulty.stem: compiled(faulty, tmp_path)}, tmp_path, test)
     assert done.returncode != 0
     assert symptom in done.stdout

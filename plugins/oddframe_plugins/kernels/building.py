@@ -23,7 +23,8 @@ from pathlib import Path
 from torch.utils.cpp_extension import load
 sources, folder, *flags = sys.argv[1:]
 files = sorted(map(str, Path(sources).glob("*.cu")))
-load("kernels", files, extra_cuda_cflags=["-O3", *flags], build_directory=folder, is_python_module=False)
+options = {"extra_cuda_cflags": ["-O3", *flags], "extra_include_paths": [sources]}
+load("kernels", files, build_directory=folder, is_python_module=False, **options)
 """
 
 

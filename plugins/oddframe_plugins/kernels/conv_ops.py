@@ -1,4 +1,4 @@
-"""The grouped 3x3x3 convolution as `torch.library` operators. See cuda/grouped_conv.cu."""
+"""The grouped 3x3x3 convolution as `torch.library` operators. See cuda/grouped_conv.cu and grouped_conv_mma.cu."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ from oddframe_plugins.kernels.registration import (
 
 _GROUPS = (4, 8, 16, 32)
 # About what a large GPU runs at once. It is not taken from the device, so that sums have one order everywhere.
-_BLOCKS = 1024
+_BLOCKS, _MMA_BLOCKS = 1024, 256
 
 
 def why_not(maps: Tensor, weight: Tensor, stride: int) -> str | None:
@@ -68,12 +68,19 @@ def _new_weight_gradient(slopes: Tensor, maps: Tensor, stride: int, group: int) 
     return gradient
 
 
+def _on_tensor_cores(maps: Tensor) -> bool:
+    return maps.dtype.itemsize == 2 and library.has_mma(maps.device)
+
+
 def _convolve(given: Tensor, weight: Tensor, stride: int, out: Tensor, norm: Sequence[Any], transposed: bool) -> Tensor:
     shape = (out if transposed else given).shape
     vectors: Sequence[library.Argument] = [*map(floats, norm[:4]), float(norm[4])] if norm else [*[None] * 4, 0.0]
     inputs = channels_last(given), floats(weight), *vectors
     sizes = *shape, weight.shape[1], stride, transposed
-    library.launch("grouped_conv", given.device, given.dtype, *sizes, *inputs, scratch(given, weight.numel()), out)
+    if _on_tensor_cores(given):
+        library.launch("grouped_conv_mma", given.device, given.dtype, *sizes, *inputs, out)
+    else:
+        library.launch("grouped_conv", given.device, given.dtype, *sizes, *inputs, scratch(given, weight.numel()), out)
     return out
 
 
@@ -87,13 +94,14 @@ def _input_gradient(slopes: Tensor, weight: Tensor, stride: int, shape: Sequence
 
 def _weight_gradient(slopes: Tensor, maps: Tensor, stride: int, group: int) -> Tensor:
     gradient = _new_weight_gradient(slopes, maps, stride, group)
-    blocks_in_split = -(-maps.shape[1] // 32) * 3 * (group // 4)
-    places = slopes.numel() // slopes.shape[1]
-    splits = max(1, min(_BLOCKS // blocks_in_split, places // 128))  # a block's four warps take about 128 at a time
+    channels, places = maps.shape[1], slopes.numel() // slopes.shape[1]
+    if _on_tensor_cores(maps):
+        name, most_splits = "grouped_conv_mma_weight_gradient", _MMA_BLOCKS // -(-channels // 16)
+    else:
+        name, most_splits = "grouped_conv_weight_gradient", _BLOCKS // (-(-channels // 32) * 3 * (group // 4))
+    splits = max(1, min(most_splits, places // 128))  # a block takes at least about 128 at a time
     tensors = channels_last(maps), channels_last(slopes), scratch(maps, splits, gradient.numel()), gradient
-    library.launch(
-        "grouped_conv_weight_gradient", maps.device, maps.dtype, *maps.shape, group, stride, splits, *tensors
-    )
+    library.launch(name, maps.device, maps.dtype, *maps.shape, group, stride, splits, *tensors)
     return gradient
 
 

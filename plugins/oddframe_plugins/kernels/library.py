@@ -54,6 +54,12 @@ def launch(name: str, device: torch.device, dtype: torch.dtype, *arguments: Argu
         library_for(device).call(name, torch.cuda.current_stream().cuda_stream, ELEMENTS[dtype], *arguments)
 
 
+@functools.cache
+def has_mma(device: torch.device) -> bool:
+    """Whether the GPU has the instructions of cuda/instructions.cuh."""
+    return torch.cuda.get_device_capability(device) >= (8, 0)
+
+
 def why_not_maps(maps: Tensor) -> str | None:
     """What, if anything, keeps every kernel from taking these maps."""
     if maps.dtype not in ELEMENTS:

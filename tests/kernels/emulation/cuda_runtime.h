@@ -13,7 +13,12 @@
 #define __launch_bounds__(...)
 #define __shared__ static  // blocks run one at a time, and AddressSanitizer guards a static's ends
 
+using std::max;
 using std::min;
+
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
 
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
@@ -32,8 +37,13 @@ constexpr cudaError_t cudaSuccess = nullptr;
 
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
   cudaStream_t stream;
 };
+
+constexpr int cudaFuncAttributeMaxDynamicSharedMemorySize = 0;
+template <class Kernel>
+void cudaFuncSetAttribute(Kernel, int, int) {}
 
 cudaError_t cudaGetLastError();
 inline const char* cudaGetErrorString(cudaError_t error) { return error; }

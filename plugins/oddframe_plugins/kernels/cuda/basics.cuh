@@ -1,7 +1,7 @@
 // What every kernel uses: 16-byte accesses to maps of any element type, and launching.
 //
 // Maps are channels-last, [N, D, H, W, C], with C a multiple of 8 and at most 2^30 elements, so that offsets are
-// ints. All arithmetic is float32. No kernel uses atomics, so the same input always gives the same bits.
+// ints. All sums are float32. No kernel uses atomics, so the same input always gives the same bits.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -34,6 +34,15 @@ __device__ inline int thread_in_grid() { return blockIdx.x * blockDim.x + thread
 
 // Unlike fmaxf, this lets a NaN through, as PyTorch does.
 __device__ inline float relu(float value) { return value < 0.f ? 0.f : value; }
+
+// BatchNorm's four vectors. With a null `gain`, neither it nor the ReLU is applied.
+struct Norm {
+  const float *gain, *bias, *mean, *variance;
+  float epsilon;
+
+  __device__ float scale(int channel) const { return gain[channel] / sqrtf(variance[channel] + epsilon); }
+  __device__ float shift(int channel) const { return bias[channel] - mean[channel] * scale(channel); }
+};
 
 __device__ inline void convert(float from, float& to) { to = from; }
 __device__ inline void convert(__half from, float& to) { to = __half2float(from); }
@@ -99,6 +108,7 @@ __device__ inline float sum_lanes(float value) {
 template <int Threads>
 struct Launcher {
   cudaStream_t stream;
+  int shared_bytes = 0;
 
   template <class... Parameters, class... Arguments>
   void blocks(int count, void (*kernel)(Parameters...), Arguments... arguments) const {
@@ -106,6 +116,8 @@ struct Launcher {
     config.gridDim = dim3(count);
     config.blockDim = dim3(Threads);
     config.stream = stream;
+    config.dynamicSmemBytes = shared_bytes;
+    if (shared_bytes) cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
     cudaLaunchKernelEx(&config, kernel, arguments...);
   }
 

@@ -1,5 +1,7 @@
 // A grouped 3x3x3 convolution with padding 1, stride 1 or 2, and 4, 8, 16 or 32 channels in and out of each group.
 //
+// This file is for float32, and for GPUs older than Ampere; grouped_conv_mma.cu takes the rest.
+//
 // An output costs 27 * group multiply-adds and moves two elements, so arithmetic is the floor, and the design keeps
 // other instructions out of its way. A warp makes a tile of places in one plane, for a slice of 32 channels, one to a
 // lane. It copies the patch under that tile to shared memory. A lane then holds the tile's sums and the 3x3 weights of
@@ -26,12 +28,6 @@ struct Problem {
   __device__ int packed_at(int plane, int quad, int tap, int channel) const {
     return ((plane * quads() + quad) * kTaps + tap) * channels + channel;
   }
-};
-
-// BatchNorm's four vectors. With a null `gain`, neither it nor the ReLU is applied.
-struct Norm {
-  const float *gain, *bias, *mean, *variance;
-  float epsilon;
 };
 
 // Some rows and columns of one plane of maps, for one slice of channels. They may reach outside the maps.
@@ -147,8 +143,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   }
 
   if (norm.gain) {
-    const float scale = norm.gain[channel] / sqrtf(norm.variance[channel] + norm.epsilon);
-    const float shift = norm.bias[channel] - norm.mean[channel] * scale;
+    const float scale = norm.scale(channel), shift = norm.shift(channel);
 #pragma unroll
     for (float& sum : sums) sum = relu(sum * scale + shift);
   }
