@@ -61,6 +61,7 @@ gpu-check:
 	$(GPU_PYTHON) -c 'import torch; from oddframe_plugins.kernels.library import library_for; \
 		print(torch.cuda.get_device_name(), library_for(torch.device("cuda", 0)).path)'
 	$(GPU_TESTS) -k _kernels.py
+	$(GPU_PYTHON) bench/operators.py --profile
 	$(GPU_PYTHON) bench/operators.py --out bench/results/kernels-gpu.json
 	$(SANITIZER) --tool memcheck $(GPU_TESTS) -k '_kernels.py and (values_and_gradients or sizes or fused)'
 	$(SANITIZER) --tool racecheck $(GPU_TESTS) -k '_kernels.py and values_and_gradients and bfloat16'

@@ -1,6 +1,8 @@
 """The fused operators against the better of eager PyTorch and `torch.compile`. It needs only torch.
 
-python bench/operators.py [--device cpu] [--no-compile] [--out FILE]
+python bench/operators.py [--device cpu] [--no-compile] [--profile] [--out FILE]
+
+On a GPU the batches, types and cuDNN settings are those that a scan and the shipped recipes use.
 """
 
 import argparse
@@ -20,11 +22,15 @@ from torch import Tensor
 
 from oddframe_plugins import kernels
 from oddframe_plugins.branch_fusion.branch_fusion_net import BranchFusionNet
-from oddframe_plugins.kernels.configurations import Configuration, Csam, GroupedConv
+from oddframe_plugins.kernels.configurations import Configuration, Csam, GroupedConv, StemConv
 from oddframe_plugins.kernels.trial import fastest_s, prepared
 
 # Each stage's depth, height and width, and the channels of one of its 32 branches.
 STAGES = [((8, 28, 28), 4), ((4, 14, 14), 8), ((2, 7, 7), 16), ((1, 4, 4), 32)]
+
+# The batch, the type, and whether it is training. A recipe's batch is eight windows of two clips.
+ON_A_GPU = [(16, torch.bfloat16, True), (8, torch.float16, False)]
+ON_A_CPU = [(8, torch.float32, False), (8, torch.float32, True)]
 
 _COMPILING_S = 170  # of the eight minutes that `make gpu-check` has
 
@@ -46,9 +52,11 @@ class Network:
 def cases(device: torch.device) -> Iterator[Configuration | Network]:
     """The slowest to compile come first."""
     gpu = device.type == "cuda"
-    dtype, batches = (torch.bfloat16, (1, 32)) if gpu else (torch.float32, (8,))
-    yield from (Network(batches[-1], dtype, training) for training in (True, False))
-    for batch, training in ((batch, training) for batch in batches for training in (False, True)):
+    uses = ON_A_GPU if gpu else ON_A_CPU
+    yield from (Network(*use) for use in uses)
+    for batch, dtype, training in uses:
+        if gpu and not training:
+            yield StemConv((batch, 3, 16, 112, 112), dtype, training, 64, 7)
         for stage, (size, group) in enumerate(STAGES):
             channels = 64 * group
             for block_end in (True,) if gpu else (False, True):
@@ -84,16 +92,15 @@ def _operator_paths(case: Configuration, device: torch.device) -> Iterator[Call]
 
 def _network_paths(case: Network, device: torch.device) -> Iterator[Call]:
     network = BranchFusionNet(csam="channel-spatial").train(case.training).to(device)
-    if device.type == "cuda":
-        network.to(memory_format=torch.channels_last_3d)
+    weights, half = list(network.parameters()), case.dtype if case.dtype.itemsize == 2 else None
     clips = torch.randn(case.batch, 16, 112, 112, 3, device=device).movedim(-1, 1)
 
     def run(forward: Callable[[Tensor], Tensor], switch: str) -> None:
         os.environ["ODDFRAME_KERNELS"] = switch
-        with torch.set_grad_enabled(case.training), torch.autocast(device.type, torch.bfloat16, device.type == "cuda"):
+        with torch.set_grad_enabled(case.training), torch.autocast(device.type, half, enabled=half is not None):
             features = forward(clips)
         if case.training:
-            torch.autograd.grad(features.sum(), list(network.parameters()))
+            torch.autograd.grad(features.sum(), weights)
         del os.environ["ODDFRAME_KERNELS"]
 
     yield from (partial(run, network, switch) for switch in ("on", "off"))
@@ -113,6 +120,17 @@ def compiled_in_time(chosen: list[Configuration | Network], device: torch.device
         for job in jobs.values():
             job.wait(max(0, deadline - time.monotonic()))
         return {case for case, job in jobs.items() if job.ready() and job.successful()}
+
+
+def profile(case: Network, device: torch.device) -> str:
+    """If the device's total is well below the CPU's, launching sets the pace, and a CUDA graph would help."""
+    call = paths(case, device, compiled=False)[0]
+    call()  # the first runs the trials
+    with torch.profiler.profile() as profiler:
+        call()
+        torch.get_device_module(device).synchronize()
+    order = "self_device_time_total" if device.type == "cuda" else "self_cpu_time_total"
+    return f"{case}\n{profiler.key_averages().table(sort_by=order, row_limit=30, max_name_column_width=100)}"
 
 
 def measure(case: Configuration | Network, device: torch.device, *, compiled: bool) -> dict[str, Any]:
@@ -137,11 +155,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", type=torch.device, default="cuda:0")
     parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out of the baseline")
+    parser.add_argument("--profile", action="store_true", help="print where the network's time goes, and stop")
     parser.add_argument("--out", type=Path, help="write the figures to this JSON file")
     arguments = parser.parse_args()
     device, chosen, results = arguments.device, list(cases(arguments.device)), {}
+    if arguments.profile:
+        print(*(profile(case, device) for case in chosen if isinstance(case, Network)), sep="\n")
+        return
     compiled = set() if arguments.no_compile else compiled_in_time(chosen, device)
-    torch.backends.cudnn.benchmark = True
     print(f"{'':96}{'ours, us':>12}{'eager':>12}{'compiled':>14}{'as fast':>9}{'of a copy':>11}")
     for case in chosen:
         figures = results[str(case)] = measure(case, device, compiled=case in compiled)

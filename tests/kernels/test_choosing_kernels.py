@@ -10,7 +10,7 @@ from comparing import random_arguments
 from oddframe_plugins import kernels
 from oddframe_plugins.branch_fusion.branch_fusion_net import BranchFusionNet
 from oddframe_plugins.kernels import choices, dispatch, library, status, trial
-from oddframe_plugins.kernels.configurations import Csam, GroupedConv
+from oddframe_plugins.kernels.configurations import Csam, GroupedConv, StemConv
 
 CONV = GroupedConv((1, 8, 2, 3, 4), torch.float32, False, 4, 1)
 
@@ -76,6 +76,20 @@ def test_a_wrong_kernel_is_never_used_however_fast(device, times_s, monkeypatch,
     assert names == []
     assert "the kernel is wrong here" in caplog.text
     assert "the kernel is wrong here" in list(status.describe_gpu(device))[1]
+
+
+@pytest.mark.parametrize(("folded_s", "channels"), [(1e-6, 16), (3e-6, 3)])
+def test_the_stem_is_folded_where_that_is_faster(device, times_s, monkeypatch, folded_s, channels):
+    convolve(device)  # the stem launches no kernel of ours
+    times_s[0], stem = folded_s, StemConv((1, 3, 2, 6, 6), torch.bfloat16, False, 8, 7)
+    clips, weight = (argument.to(device) for argument in random_arguments(stem))
+    seen, conv3d = [], torch.nn.functional.conv3d
+    with torch.autocast(device.type, torch.bfloat16):
+        kernels.stem_conv(clips, weight)
+        monkeypatch.setattr(torch.nn.functional, "conv3d", lambda *a, **k: seen.append(a[0]) or conv3d(*a, **k))
+        kernels.stem_conv(clips, weight)
+    assert [maps.shape[1] for maps in seen] == [channels]
+    assert seen[0].is_contiguous(memory_format=torch.channels_last_3d)
 
 
 def test_no_clock_decides_when_results_must_repeat(device, times_s):

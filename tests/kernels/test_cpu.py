@@ -11,7 +11,7 @@ from oddframe_plugins import kernels
 from oddframe_plugins.branch_fusion import CSAM
 from oddframe_plugins.branch_fusion.layers import GroupedConvNorm
 from oddframe_plugins.kernels import csam_cpu, reference
-from oddframe_plugins.kernels.configurations import Csam
+from oddframe_plugins.kernels.configurations import Csam, StemConv
 
 ops = torch.ops.oddframe
 LAYOUTS = [torch.contiguous_format, torch.channels_last_3d]
@@ -69,6 +69,13 @@ def test_large_maps_take_the_fused_path_unless_they_are_being_traced(layout, mon
     exported = str(torch.export.export(CSAM(maps.shape[1]), (maps,)).graph)
     assert "sigmoid" in exported
     assert "oddframe" not in exported
+
+
+@pytest.mark.parametrize("side", [3, 7])
+@pytest.mark.parametrize("size", [(1, 1, 1), (4, 16, 16), (3, 9, 14), (2, 6, 17)], ids=str)
+def test_the_folded_stem_equals_the_plain_one(size, side):
+    stem = StemConv((2, 3, *size), torch.float64, True, 4, side)
+    assert_as_the_reference(stem, [argument.double() for argument in random_arguments(stem)])
 
 
 def test_forward_gradients_counters_and_hooks_see_every_operation():

@@ -33,6 +33,16 @@ class PointwiseConv(nn.Conv3d):
         return functional.linear(places, self.weight.flatten(1)).movedim(-1, 1)
 
 
+class StemConv(nn.Conv3d):
+    """A convolution of RGB clips that halves their height and width, with no bias."""
+
+    def __init__(self, outputs: int, side: int) -> None:
+        super().__init__(3, outputs, side, (1, 2, 2), side // 2, bias=False)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        return kernels.stem_conv(clips, self.weight) if self.bias is None else super().forward(clips)
+
+
 class ConvNorm(nn.Sequential):
     """A convolution that only its stride shrinks, then BatchNorm, then a ReLU unless a sum or a pool comes first."""
 
@@ -52,6 +62,8 @@ class ConvNorm(nn.Sequential):
         super().__init__()
         if kernel == (1, 1, 1) and groups == 1:
             self.conv = PointwiseConv(inputs, outputs, stride)
+        elif (inputs, stride, groups, len(set(kernel))) == (3, (1, 2, 2), 1, 1):
+            self.conv = StemConv(outputs, kernel[0])
         else:
             padding = (kernel[0] // 2, kernel[1] // 2, kernel[2] // 2)
             self.conv = nn.Conv3d(inputs, outputs, kernel, stride, padding, groups=groups, bias=False)

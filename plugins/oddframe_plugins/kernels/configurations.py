@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from oddframe_plugins.kernels import reference
+from oddframe_plugins.kernels import reference, space_to_depth
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,25 @@ class GroupedConv(Configuration):
         return reference.grouped_conv(
             maps, weight, self.stride, reference.Norm._make([*vectors, 0.01]) if vectors else None
         )
+
+
+@dataclass(frozen=True)
+class StemConv(Configuration):
+    outputs: int
+    side: int
+
+    @property
+    def name(self) -> str:
+        return f"stem convolution of side {self.side} to {self.outputs} channels"
+
+    def arguments(self, generator: torch.Generator) -> list[Tensor]:
+        return [self._maps(generator), _weight(generator, self.outputs, self.shape[1], *[self.side] * 3)]
+
+    def kernel(self, *arguments: Tensor) -> Tensor:
+        return space_to_depth.convolve(*arguments)
+
+    def reference(self, *arguments: Tensor) -> Tensor:
+        return reference.stem_conv(*arguments)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from oddframe_plugins.kernels import choices, conv_ops, csam_cpu, csam_cuda, reference
-from oddframe_plugins.kernels.configurations import Csam, GroupedConv
+from oddframe_plugins.kernels import choices, conv_ops, csam_cpu, csam_cuda, reference, space_to_depth
+from oddframe_plugins.kernels.configurations import Csam, GroupedConv, StemConv
 from oddframe_plugins.kernels.reference import Norm
 from oddframe_plugins.kernels.registration import as_autocast_has_it
 
@@ -24,6 +24,17 @@ def grouped_conv(maps: Tensor, weight: Tensor, stride: int, norm: Norm | None = 
                 out: Tensor = operator.default(maps, weight, stride, *(norm or ()))
                 return out
     return reference.grouped_conv(maps, weight, stride, norm)
+
+
+def stem_conv(clips: Tensor, weight: Tensor) -> Tensor:
+    """See `reference.stem_conv`."""
+    if _runs_as_it_is(clips) and on_gpu(clips):
+        clips = as_autocast_has_it(clips)
+        # The forward pass decides. A trial of training would also time the clips' gradient, which nothing needs.
+        configuration = StemConv(clips.shape, clips.dtype, False, len(weight), weight.shape[2])
+        if clips.dtype.itemsize == 2 and choices.use_kernel(configuration, clips.device):
+            return space_to_depth.convolve(clips, weight)
+    return reference.stem_conv(clips, weight)
 
 
 def csam(

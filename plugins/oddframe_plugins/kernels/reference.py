@@ -23,6 +23,11 @@ def grouped_conv(maps: Tensor, weight: Tensor, stride: int, norm: Norm | None = 
     return out if norm is None else norm_and_relu(out, norm)
 
 
+def stem_conv(clips: Tensor, weight: Tensor) -> Tensor:
+    """Clips [N, 3, D, H, W] by a cube of odd side, padded by half of it, at a stride of 2 in height and width."""
+    return functional.conv3d(clips, weight, stride=(1, 2, 2), padding=weight.shape[2] // 2)
+
+
 def norm_and_relu(maps: Tensor, norm: Norm) -> Tensor:
     return functional.batch_norm(maps, norm.mean, norm.variance, norm.gain, norm.bias, eps=norm.epsilon).relu_()
 
