@@ -4,6 +4,7 @@ import csv
 import json
 import re
 
+import av
 import numpy as np
 import pytest
 from av.stream import Disposition
@@ -100,7 +101,29 @@ def test_cover_art_is_not_a_camera_however_large(detector, cameras, tmp_path, su
     assert (timeline.source, len(timeline.events)) == (str(path), 1)
 
 
-def test_a_stream_that_starts_later_keeps_the_files_clock(cameras, tmp_path):
+@pytest.mark.parametrize("suffix", ["mkv", "ts"])
+def test_a_stream_that_starts_later_keeps_the_files_clock(cameras, tmp_path, suffix):
     late = write_video(tmp_path / "late.mkv", scene(("normal", 2)), times_s=5 + np.arange(20) / 10, bf=0)
-    path = write_streams(tmp_path / "two.mkv", [cameras[0], late])
+    path = write_streams(tmp_path / f"two.{suffix}", [cameras[0], late])
     assert read_all(f"{path}#2")[1] == [core.Gap(0, pytest.approx(5), "missing frames")]
+
+
+@pytest.mark.parametrize("suffix", ["ts", "mpg"])
+def test_a_stream_that_is_only_in_the_middle_of_a_file_is_found(detector, tmp_path, suffix):
+    def recorded(name, pictures, start_s):
+        muxer = {"output_ts_offset": str(start_s)}
+        return write_video(tmp_path / f"{name}.mkv", pictures, muxer=muxer, fps=25, codec="mpeg2video", g=1, qmax=4)
+
+    # Grain, so that the parts at each end are longer than what FFmpeg probes.
+    grain = np.random.default_rng(0).integers(-40, 41, (64, 96, 1))
+    quiet = [(plain(COLOURS["normal"]) + grain).clip(0, 255).astype(np.uint8)] * 500
+    parts = [[recorded(str(start_s), quiet, start_s)] for start_s in (0, 20, 40)]
+    parts[1].append(recorded("alarm", [plain(COLOURS["alarm"])] * 250, 20))
+    path = tmp_path / f"joined.{suffix}"
+    path.write_bytes(b"".join(write_streams(tmp_path / f"part.{suffix}", part).read_bytes() for part in parts))
+    with av.open(path) as container:
+        assert len(container.streams.video) == 1
+    first, second = detector.scan_all(path)
+    assert (first.events, first.gaps, first.duration_s) == ([], [], pytest.approx(60, abs=0.6))
+    found = [(each.start_s, each.end_s) for each in (*second.gaps, *second.events)]
+    np.testing.assert_allclose(found, [(0, 20), (20, 30)], atol=0.6)

@@ -70,7 +70,7 @@ def check_file(path: Path) -> bytes:
 
 
 @contextmanager
-def open_container(path: Path) -> Iterator[tuple[InputContainer, list[range]]]:
+def open_container(path: Path, *, from_byte: int = 0) -> Iterator[tuple[InputContainer, list[range]]]:
     """The open file, and the stretches of its bytes that are known to be broken and will be skipped."""
     start = check_file(path)
     with as_video_error(), ExitStack() as stack:
@@ -79,9 +79,9 @@ def open_container(path: Path) -> Iterator[tuple[InputContainer, list[range]]]:
         def opened(probing: dict[str, str]) -> InputContainer:
             # With no `file:`, a name like `cam-12:00.ts` would be taken for a protocol.
             file = stack.enter_context(MendedFile(path, broken)) if broken else f"file:{path.absolute()}"
+            options = _OPTIONS | probing | {"skip_initial_bytes": str(from_byte)}
             try:
-                # Opening decodes a frame or two.
-                container = av.open(file, "r", container_options=_OPTIONS | probing, options=_DECODING)
+                container = av.open(file, "r", container_options=options, options=_DECODING)  # decodes a frame or two
             except av.FFmpegError as error:
                 raise VideoError(_why_not_video(start)) from error
             return stack.enter_context(container)

@@ -22,7 +22,7 @@ from oddframe.video.groups import Group, TimedPacket, grouped
 from oddframe.video.packets import PacketReader
 from oddframe.video.regions import Box
 from oddframe.video.skimming import skimmed, why_not_skip
-from oddframe.video.streams import first_start_s, open_stream, split_stream
+from oddframe.video.streams import open_stream, split_stream
 from oddframe.video.video import ASSUMED_FPS, FPS_RANGE, Video
 
 _COUNTED = "frames lost in a gap cannot be counted in this file, so the times after it may be early"
@@ -94,7 +94,7 @@ class VideoFile(Video):
         yield from ((group, True) for group in itertools.chain(rest, groups))
 
     def _read(self, choose: Chooser | None, *, strict: bool) -> Iterator[Frame | Gap]:
-        with open_stream(self.path) as (container, stream, broken):
+        with open_stream(self.path) as (container, stream, broken, first_start_s):
             self.started_at = _stated_time(container.metadata.get("creation_time", ""))
             packets, bounds = PacketReader(container, stream, broken), Bounds()
             raw = container.format.name in RAW_STREAMS.split(",")
@@ -108,7 +108,7 @@ class VideoFile(Video):
                 # A program stream stamps only some of its frames if they are small, which misleads the guess.
                 stated = stream.average_rate if container.format.name == "mpeg" else None
                 fps = float(stated or stream.guessed_rate or ASSUMED_FPS)
-            shots = self._shots(packets, choose, bounds, 1 / fps, raw=raw, strict=strict)
+            shots = self._shots(packets, choose, bounds, 1 / fps, first_start_s, raw=raw, strict=strict)
             yield from place(shots, bounds, 1 / fps)
 
     def _shots(
@@ -117,6 +117,7 @@ class VideoFile(Video):
         choose: Chooser | None,
         bounds: Bounds,
         nominal_s: float,
+        first_start_s: float | None,
         *,
         raw: bool,
         strict: bool,
@@ -140,7 +141,7 @@ class VideoFile(Video):
                 duration_s = (each.duration or 0) * tick_s
                 shot = Shot(image, None if stamp is None else stamp * tick_s, duration_s, lost, aspect)
             if count == 0:
-                bounds.late_s, bounds.why_late = _late_start(packets, shot, nominal_s, raw=raw)
+                bounds.late_s, bounds.why_late = _late_start(packets, shot, nominal_s, first_start_s, raw=raw)
             interrupted |= bool(count and lost)
             count += 1 + lost
             yield shot
@@ -173,7 +174,9 @@ class VideoFile(Video):
         yield from decoder.drain()
 
 
-def _late_start(packets: PacketReader, first: Shot, nominal_s: float, *, raw: bool) -> tuple[float, str]:
+def _late_start(
+    packets: PacketReader, first: Shot, nominal_s: float, start_s: float | None, *, raw: bool
+) -> tuple[float, str]:
     """How much of the video comes before its first intact picture, and why that cannot be shown."""
     extent, least_s = packets.extent, max(1.0, 4 * nominal_s)
     reason = DAMAGED if extent.starts_with_keyframe else NO_KEYFRAME
@@ -182,7 +185,7 @@ def _late_start(packets: PacketReader, first: Shot, nominal_s: float, *, raw: bo
     late_s = max(0.0, first.stamp_s - extent.first_s)
     late_s = late_s if first.lost or reason == NO_KEYFRAME or late_s > least_s else 0.0
     # The streams of one file share its start time.
-    if (start_s := first_start_s(packets.container)) is not None and extent.first_s - start_s > least_s:
+    if start_s is not None and extent.first_s - start_s > least_s:
         return first.stamp_s - start_s, reason if late_s else MISSING
     return late_s, reason
 

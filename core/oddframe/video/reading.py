@@ -52,7 +52,7 @@ def frame_times(path: Path) -> NDArray[np.float64]:
 
     It is for lists that give their labels as frame numbers.
     """
-    with open_stream(path) as (container, stream, _), as_video_error():
+    with open_stream(path) as (container, stream, _, _), as_video_error():
         shown = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
         stamps = np.array([packet.dts if packet.pts is None else packet.pts for packet in shown], np.float64)
         times_s = np.sort(stamps) * float(stream.time_base or 0)

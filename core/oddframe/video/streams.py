@@ -4,8 +4,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
@@ -13,6 +14,7 @@ from av.video.stream import VideoStream
 
 from oddframe.errors import VideoError
 from oddframe.video.container import check_decodable, format_of, open_container, video_streams
+from oddframe.video.late_streams import late_streams
 
 
 class SeveralStreamsError(VideoError):
@@ -38,22 +40,41 @@ def split_stream(source: Path) -> tuple[Path, int | None]:
     return source, None
 
 
+class OpenStream(NamedTuple):
+    container: InputContainer
+    stream: VideoStream
+    broken: list[range]
+    """As from `open_container`."""
+    first_start_s: float | None
+    """Where the earliest other video stream starts, of those that are on this one's clock."""
+
+
 @contextmanager
-def open_stream(source: Path) -> Iterator[tuple[InputContainer, VideoStream, list[range]]]:
-    """As `open_container`, with the stream that `source` names, or the file's only one."""
+def open_stream(source: Path) -> Iterator[OpenStream]:
+    """The stream that `source` names, or the file's only one."""
     path, number = split_stream(source)
-    with open_container(path) as (container, broken):
+    with ExitStack() as stack:
+        container, broken = stack.enter_context(open_container(path))
         streams = sorted(video_streams(container), key=lambda stream: stream.index)
         if len(streams) > 1:
             stills = _stills(path, {stream.index for stream in streams})
             streams = [stream for stream in streams if stream.index not in stills] or video_streams(container)[:1]
-        if number is None and len(streams) > 1:
-            raise SeveralStreamsError(path.name, len(streams))
-        if number and number > len(streams):
-            raise VideoError(f"there is no video stream {number}; the file has {len(streams)}")
-        stream = streams[(number or 1) - 1]
+        late = list(late_streams(path, container).items())
+        count, index = len(streams) + len(late), (number or 1) - 1
+        if number is None and count > 1:
+            raise SeveralStreamsError(path.name, count)
+        if index >= count:
+            raise VideoError(f"there is no video stream {number}; the file has {count}")
+        if index < len(streams):
+            stream = streams.pop(index)
+        else:
+            stream_id, at = late[index - len(streams)]
+            container, broken = stack.enter_context(open_container(path, from_byte=at))
+            if not (found := [each for each in container.streams.video if each.id == stream_id]):
+                raise VideoError("this stream begins midway through the file, and could not be opened")
+            stream = found[0]
         check_decodable(stream)
-        yield container, stream, broken
+        yield OpenStream(container, stream, broken, _first_start_s(container, stream, streams))
 
 
 def _stills(path: Path, indices: set[int]) -> set[int]:
@@ -68,10 +89,10 @@ def _stills(path: Path, indices: set[int]) -> set[int]:
     return set()  # damage may hide the rest of any of them
 
 
-def first_start_s(container: InputContainer) -> float | None:
-    """Where the earliest of a file's several video streams starts, if the format has them on one clock."""
-    streams = video_streams(container)
-    if len(streams) < 2 or format_of(container) in ("mpegts", "mpeg"):
-        return None
-    starts = (each.start_time * each.time_base for each in streams if each.start_time is not None and each.time_base)
+def _first_start_s(container: InputContainer, stream: VideoStream, others: list[VideoStream]) -> float | None:
+    if format_of(container) == "mpegts":  # each of its programs has a clock of its own
+        programs = ({each.id for each in program.streams} for program in container.programs)
+        shared = next((ids for ids in programs if stream.id in ids), set())
+        others = [each for each in others if each.id in shared]
+    starts = (each.start_time * each.time_base for each in others if each.start_time is not None and each.time_base)
     return min(map(float, starts), default=None)
