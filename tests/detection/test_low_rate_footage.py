@@ -74,6 +74,17 @@ def test_calibrating_counts_neither_such_footage_nor_the_still_footage_round_it(
     assert (result.footage_s, set(result.failed)) == (pytest.approx(12, abs=1), set(map(str, unusable)))
 
 
+def test_a_still_scene_at_a_low_rate_sets_no_threshold(videos):
+    with pytest.raises(core.DataError, match=TOO_LOW):
+        core.load("cctv-fast", device="cpu").calibrate(videos / "still.mp4", false_alarms_per_day=100_000)
+
+
+def test_training_succeeds_without_one_slow_video_and_names_it(oddframe, videos, tmp_path):
+    (data := tmp_path / "data.csv").write_text(f"path,label\n{videos}/drops.ts,normal\n{videos}/slow.mp4,normal\n")
+    result = oddframe("train", "cctv-normal", data, "--out", tmp_path / "model")
+    assert (result.exit_code, f"slow.mp4 was left out: {TOO_LOW}" in result.stderr) == (0, True)
+
+
 @pytest.mark.parametrize("name", ["slow.mp4", "mostly-still.mp4"])
 def test_nothing_is_learned_or_measured_from_it(fast, videos, name):
     with pytest.raises(core.DataError, match=TOO_LOW):

@@ -192,7 +192,9 @@ def test_a_quick_scan_does_not_skip_a_change_of_size(tmp_path, monkeypatch, suff
         extradata = second.streams.video[0].codec_context.extradata
         sps, pps = extradata[6 : (end := 8 + extradata[7])], extradata[end + 1 : end + 3 + extradata[end + 2]]
         for index, original in enumerate(packets):
-            packet = av.Packet((b"\0\0" + sps + b"\0\0" + pps) * (index == 80) + bytes(original))
+            data = (b"\0\0" + sps + b"\0\0" + pps) * (index == 80) + bytes(original)
+            packet = av.Packet(len(data))  # with the padding that FFmpeg needs
+            packet.update(data)
             packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1, 10), original.is_keyframe
             packet.pts = packet.dts = index
             both.mux(packet)

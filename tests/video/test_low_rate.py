@@ -75,6 +75,31 @@ def test_movement_at_a_low_rate_is_a_gap(fps, repeated_to, seconds):
     assert gaps_s(sampled(frames)) == pytest.approx(np.array([(0, seconds)]), abs=0.31)
 
 
+@pytest.mark.parametrize(("hold_s", "holds"), [(4, 2), (4, 5), (10, 4), (16, 4)])
+def test_pictures_that_are_each_repeated_for_seconds_are_a_gap_from_the_first_jump(hold_s, holds):
+    frames = frames_of(lambda time_s: view(time_s // hold_s * 0.7), at(10, hold_s * holds))
+    assert gaps_s(sampled(frames)) == pytest.approx(np.array([(hold_s, hold_s * holds)]), abs=0.31)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda time_s: view(0) * (1, 0.4, 0.7, 0.2, 1)[int(time_s // 4)],
+        lambda time_s: np.roll(view(time_s / 2), 17 * int(time_s // 4), axis=1),
+        lambda time_s: view(time_s // 4 + min(time_s % 4, 1)),
+    ],
+    ids=["lights are switched", "a tour of cameras", "a walker stops and starts"],
+)
+def test_a_scene_that_changes_every_few_seconds_has_no_gap(draw):
+    assert not len(gaps_s(sampled(frames_of(draw, at(10, 20)))))
+
+
+def test_movement_after_a_long_hold_and_a_jump_is_soon_let_through():
+    sampler = LowRateFilter(StepSampler(SAMPLING))
+    frames = frames_of(lambda time_s: view(0 if time_s < 8 else max(time_s - 11, 1)), at(10, 13))
+    assert [item for frame in frames for item in sampler.push(frame)][-1].end_s > 12.3
+
+
 def test_repeated_frames_are_found_under_a_running_clock_and_lossy_coding(tmp_path):
     pictures = (with_clock(noisy(view(held(time_s, 2)), time_s), time_s) for time_s in at(25)[:-1])
     path = write_video(tmp_path / "a.mp4", (np.dstack([grey(each)] * 3) for each in pictures), fps=25, crf=28, g=20)

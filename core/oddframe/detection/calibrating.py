@@ -13,15 +13,16 @@ from oddframe.detection.timeline import Timeline
 from oddframe.detection.windows import Scores
 from oddframe.errors import ConfigError, DataError
 from oddframe.interfaces.labels import Labels
-from oddframe.model.state import Model
+from oddframe.model.state import Model, threshold_free
 from oddframe.recipe import EventConfig
+from oddframe.video.low_rate import TOO_LOW
 
 log = logging.getLogger(__name__)
 
 _DAY_S = 86_400
 _CONFIDENCE = 0.95
 _USUAL_ALARM_S = 30  # one endless event would meet any rate, so each stretch this long counts as another
-_LOW_RATE = "the frame rate is too low for this model wherever things move"
+_LOW_RATE = f"{TOO_LOW} for this model to see movement"
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,7 @@ def calibrated(model: Model, timelines: Iterable[Timeline], per_day: float) -> t
     current = max(manifest.thresholds.values())
     result = calibrate(list(timelines), model.head.labels, model.recipe.events, per_day, current)
     # Other figures were measured at another threshold; only those that need none still hold.
-    metrics = {
-        how: {name: value for name, value in measured.items() if "auc" in name or "average_precision" in name}
-        for how, measured in manifest.metrics.items()
-    }
+    metrics = threshold_free(manifest.metrics)
     metrics["calibration"] = {
         "hours": result.footage_s / 3600,
         "false_alarms": result.false_alarms,

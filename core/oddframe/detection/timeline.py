@@ -39,7 +39,7 @@ class Timeline:
     started_at: datetime | None = None
     """The wall-clock time at 0 s, if that is known."""
     low_rate_s: tuple[tuple[float, float], ...] = field(default=(), repr=False)
-    """Where all movement was at too low a frame rate: those gaps, and the still footage round them. It is not kept."""
+    """Where frames are too few to show movement: those gaps, and the still footage round them. It is not kept."""
     streams: int = field(default=1, repr=False)
     """If its `error` is that it has several video streams, how many."""
 

@@ -94,7 +94,7 @@ def _steps(video: Video, sampling: Sampling, reading: Reading) -> Iterator[Step 
         error = str(failure)
     except av.FFmpegError as failure:
         error = f"the pictures could not be converted: {failure.strerror}"
-    yield Ended(tuple(video.notes), error, video.started_at, tuple(coverage.low_rate_s), streams)
+    yield Ended(tuple(video.notes), error, video.started_at, coverage.low_rate_s, streams)
 
 
 def _sampled(video: Video, sampler: LowRateFilter, coverage: Coverage) -> Iterator[Step | Gap]:

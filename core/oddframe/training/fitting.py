@@ -29,6 +29,7 @@ from oddframe.training.normal_footage import CachedFootage
 from oddframe.training.preparing import Plan, Prepared
 from oddframe.training.splits import groups_of, say_twins
 from oddframe.training.team import Team
+from oddframe.video.low_rate import TOO_LOW
 from oddframe_registry.bundle import Weights
 from oddframe_registry.manifest import Manifest, TrainingData
 
@@ -47,7 +48,7 @@ class TrainingReport:
     """These videos chose the checkpoint and the thresholds, so their figures flatter. None if all were normal."""
     test: Evaluation | None
     failed: dict[str, str]
-    """The sources that were left out, each with the reason."""
+    """The sources that could not be read, each with the reason."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,10 @@ def fit_plan(prepared: Prepared, plan: Plan, team: Team, progress: Progress) -> 
         metrics={name: evaluation.figures for name, evaluation in measured.items()},
     )
     sources = {name: sorted({str(clip.source) for clip in part}) for name, part in splits.items()}
+    # A video at too low a rate is all gap, and gaps are left out of training with a warning.
+    unread = {source: reason for source, reason in failed.items() if not reason.startswith(TOO_LOW)}
     report = TrainingReport(
-        sources, standing.epochs, standing.best_epoch, measured.get("validation"), measured.get("test"), failed
+        sources, standing.epochs, standing.best_epoch, measured.get("validation"), measured.get("test"), unread
     )
     if trained is not None:
         extractor = FrozenExtractor(recipe, weights_of(trained), device, manifest.data)

@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from oddframe.video.frames import Frame, Gap
 from oddframe.video.steps import Step, StepSampler
 
+TOO_LOW = "the frame rate is too low"
+
 # A change is the sum, over a picture's cells, of how far each differs beyond noise, in units of that noise.
 _LEAST_MOVEMENT = 15.0
 _NOISE_MEDIANS, _MOST_NOISE = 6, 24.0  # noise is so many times the median difference, up to so many grey levels
@@ -23,7 +25,10 @@ _NEW = 0.3  # of a jump: what it must differ by from the picture before last, as
 _CLOCK_HEIGHT, _CLOCK_MARGIN = 1 / 8, 1 / 4  # of the picture: a clock is so tall, and so near the top or the bottom
 
 _RATE_SLACK = 0.9  # a camera that is set to a rate gives about that
-_LONGEST_REPEAT_S = 2.5  # a picture that is repeated for longer is a still scene
+_PAUSE_S = 2.5  # a picture that stays for longer is most often a still scene, so it takes more to call it a repeat
+_LONGEST_REPEAT_S = 17.0  # recorders go down to a frame in 16 s
+_LEAST_LONG_JUMP = 4 * _LEAST_MOVEMENT
+_NEXT_HOLD = 2.2  # times the last: how long the next jump is waited for, since one picture may be like the last
 _PATIENCE_S = 1.05  # for which steps wait, once the picture stops, to see whether it will jump
 _SHORTEST_GAP_S = 1.45  # less is a stutter
 _LEAST_EVIDENCE, _STAMPED_EVIDENCE = 3, 2  # in long holds; one that timestamps vouch for counts for more
@@ -61,6 +66,10 @@ class _Suspect:
     """The size of its latest jumps."""
     sure: bool = False
 
+    @property
+    def patience_s(self) -> float:
+        return min(max(_NEXT_HOLD * self.last_hold_s, _PAUSE_S), _LONGEST_REPEAT_S)
+
 
 class LowRateFilter:
     """Gives a sampler's steps, with a gap in place of such steps. Push frames; flush at a gap or the end.
@@ -75,7 +84,7 @@ class LowRateFilter:
         # Where steps lie apart, any slow movement seems to jump between them, so only timestamps can tell.
         self._even = sampling.frames == 1 or sampling.stride_s < sampling.frames * sampling.spacing_s + _INSTANT_S
         self._limit_s = 1 / (_RATE_SLACK * fps) if fps else math.inf
-        self._reason = f"the frame rate is too low: things move, and this model needs {fps:g} new frames a second"
+        self._reason = f"{TOO_LOW}: things move, and this model needs {fps:g} new frames a second"
         self._waiting: deque[Step] = deque()
         self._hold: _Hold | None = None
         self._earlier: _Hold | None = None
@@ -113,9 +122,9 @@ class LowRateFilter:
         first = max(0, 1 + math.floor((self._time_s - step.start_s + _INSTANT_S) / self._spacing_s))
         for at, change in enumerate(self._changes(step, first), start=first):
             yield from self._see(step, at, change)
-        step.smooth = self._smooth >= _SMOOTH_HOLDS
+        step.smooth, step.slow = self._smooth >= _SMOOTH_HOLDS, min(step.frame_s) > self._limit_s
         hold, suspect = self._hold, self._suspect
-        if suspect and self._time_s - suspect.end_s > max(_LONGEST_REPEAT_S, hold.frame_s):
+        if suspect and self._time_s - suspect.end_s > max(suspect.patience_s, hold.frame_s):
             yield from self._close()
         if self._suspect:
             yield from self._release(self._suspect.start_s)
@@ -158,7 +167,7 @@ class LowRateFilter:
                 self._suspect.excess -= max(1 - held_s / self._limit_s, _LEAST_LOSS)
                 if self._suspect.excess <= 0:
                     yield from self._close()
-        elif moved and (hold.frames == 1 or (recent and self._is_repeated(hold, change, cells, step.look.noise))):
+        elif moved and (hold.frames == 1 or self._is_repeated(hold, change, cells, step.look.noise)):
             suspect = self._suspect = self._suspect or _Suspect(hold.start_s, self._time_s)
             suspect.end_s = suspect.last_jump_s = self._time_s
             suspect.last_hold_s, suspect.jump = held_s, (suspect.jump + change) / 2
@@ -166,18 +175,24 @@ class LowRateFilter:
             suspect.excess = min(suspect.excess + min(held_s / self._limit_s - 1, _MOST_GAIN), _MOST_EXCESS)
             if suspect.sure or self._is_sure(suspect):
                 yield from self._drop(suspect)
+        elif hold.frames > 1 and not recent:
+            yield from self._close()
         self._earlier, self._hold = hold, _Hold(self._time_s, cells, change, step.frame_s[at])
 
     def _coding_noise(self, jump: float) -> float:
         return _REPEAT * max(jump, self._suspect.jump if self._suspect else 0)
 
     def _is_recent(self, hold: _Hold) -> bool:
-        return self._time_s - hold.start_s <= _LONGEST_REPEAT_S
+        return self._time_s - hold.start_s <= _PAUSE_S
 
     def _is_repeated(self, hold: _Hold, jump: float, cells: NDArray[np.float32], noise: float) -> bool:
         """Whether its frames are copies of one, and not a pause in the scene. `cells` are of the picture after it."""
-        if hold.stir > self._coding_noise(jump):
+        if self._time_s - hold.start_s > _LONGEST_REPEAT_S or hold.stir > self._coding_noise(jump):
             return False
+        if not self._is_recent(hold):  # a light that is switched is no jump
+            relit = (hold.cells - hold.cells.mean()) * (cells.std() / max(float(hold.cells.std()), 1)) + cells.mean()
+            if hold.stir > _REPEAT * jump or _changes(relit[None], cells[None], noise)[0] < _LEAST_LONG_JUMP:
+                return False
         if self._earlier is None:
             return True
         return hold.jump >= _LEAST_MOVEMENT and _changes(self._earlier.cells[None], cells[None], noise)[0] > _NEW * jump
@@ -228,25 +243,33 @@ class Coverage:
     def __init__(self) -> None:
         self.steps, self.smooth = 0, False
         self.reason: str | None = None
-        self.low_rate_s: list[tuple[float, float]] = []
-        """Each gap with the footage round it, as far as the nearest smooth movement on each side."""
+        self._low_rate_s: list[tuple[float, float]] = []
         self._gap: Gap | None = None
-        self._smooth_until_s = 0.0
+        self._smooth_until_s, self._slow_steps = 0.0, 0
+
+    @property
+    def low_rate_s(self) -> tuple[tuple[float, float], ...]:
+        """Each gap with the footage round it, as far as the nearest smooth movement on each side.
+
+        It is all of a video that has no such movement, if most of its frames are too far apart to have shown any.
+        """
+        return ((0.0, math.inf),) if not self.smooth and 2 * self._slow_steps > self.steps else tuple(self._low_rate_s)
 
     def joined(self, items: Iterable[Step | Gap], *, last: bool = False) -> Iterator[Step | Gap]:
         """The items, with a gap's pieces as one. That waits for the next step, or for the `last` of an unbroken run."""
         for item in items:
-            within = bool(self.low_rate_s) and self.low_rate_s[-1][1] == math.inf
+            within = bool(self._low_rate_s) and self._low_rate_s[-1][1] == math.inf
             if isinstance(item, Gap):
                 self._gap, self.reason = replace(self._gap or item, end_s=item.end_s), item.reason
-                self.low_rate_s += [] if within else [(self._smooth_until_s, math.inf)]
+                self._low_rate_s += [] if within else [(self._smooth_until_s, math.inf)]
                 continue
             yield from self._finished()
             self.steps += 1
+            self._slow_steps += item.slow
             if item.smooth:
                 self.smooth, self._smooth_until_s = True, item.end_s
                 if within:
-                    self.low_rate_s[-1] = self.low_rate_s[-1][0], item.start_s
+                    self._low_rate_s[-1] = self._low_rate_s[-1][0], item.start_s
             yield item
         if last:
             yield from self._finished()

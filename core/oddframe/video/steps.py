@@ -31,6 +31,8 @@ class Step:
     """How long each picture's frame is on show."""
     smooth: bool = False
     """Whether it is seen to have movement at a rate that the model can follow."""
+    slow: bool = False
+    """Whether its frames are too far apart for that."""
 
     @cached_property
     def look(self) -> Look:
