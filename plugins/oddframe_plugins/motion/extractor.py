@@ -12,7 +12,7 @@ from oddframe import core
 from oddframe_plugins.motion import flow
 
 _FRAMES, _SPACING_S = 4, 0.1  # any footage of ten frames a second or more gives the same steps
-_MIN_FPS = 5  # cctv-fast finds 65% of the fights that it finds at full rate; at 4 it is 45%, and at 2 none
+_MIN_FPS = 5  # below this, cctv-fast misses most of the fights that it finds at full rate; see docs/video.md
 _WIDTH = 96  # that speeds are measured in pixels of, whatever `size` is
 _CUT = 0.15  # the likeness below which two frames are not of one shot; at twice that they fully are
 
