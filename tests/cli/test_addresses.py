@@ -72,6 +72,8 @@ def test_in_every_argument_and_option(name, check, addresses):
             before = [name, *["webcam://absent" if name == "watch" else "a/b"] * len(positions), *needed(but=option)]
             if option.is_flag:
                 check(*before, f"{option.opts[0]}={address}")
+            elif option.name in ("credit", "limits") and address.startswith("http"):  # a link, for the model card
+                check(*before, option.opts[0], address)
             elif option.metavar not in ("URL", "ADDRESS"):
                 said = check(*before, option.opts[0], address)
                 assert "***" in said or "Input should be a valid" in said, (option.name, said)

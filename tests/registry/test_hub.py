@@ -86,6 +86,16 @@ def test_no_local_path_or_secret_is_published(hub, detector, text):
     assert detector.push_to_hub("ada/alarms", credit="Ada and/or Bo, https://example.org/data, 24 / 7")
 
 
+def test_the_card_may_cite_links_but_not_one_with_a_login(hub, oddframe, toy_model):
+    credit = "Ada, https://example.org/datasets/real-life-violence-situations-dataset?version=latest"
+    limits = "See https://example.org/limits. Questions: ada@example.org"
+    refused = oddframe("push", toy_model, "ada/alarms", "--credit", "Ada, https://ada:Zq1@example.org/data")
+    assert (refused.exit_code, "Zq1" in refused.stderr, hub.requests) == (1, False, [])
+    assert oddframe("push", toy_model, "ada/alarms", "--credit", credit, "--limits", limits).exit_code == 0
+    card = hub.repos["ada/alarms"].files["README.md"].decode()
+    assert (credit in card, limits in card) == (True, True)
+
+
 def test_pushing_needs_a_login_a_trained_model_and_a_repository(hub, oddframe, toy_model, monkeypatch):
     for arguments, status, message in [
         (["toy", "ada/alarms"], 2, "no trained head"),

@@ -16,6 +16,7 @@ from oddframe.urls import masked
 
 # Of a parameter's metavar.
 _TAKES_ADDRESS, _TAKES_PATH = re.compile(r"URL|ADDRESS"), re.compile(r"PATH|DIR|FILE|DATA|RUN|FOOTAGE")
+_CITES_LINKS = ("credit", "limits")  # text for a model card; the push itself refuses a link with a login
 
 
 class RedactingGroup(TyperGroup):
@@ -54,12 +55,14 @@ def _checked(callback: Callable[..., Any] | None, context: Any, parameter: Any, 
     metavar = parameter.metavar or ""
     if not _TAKES_ADDRESS.search(metavar) and parameter.name != "model":  # which has a hint of its own
         for each in value if isinstance(value, list | tuple) else [value]:
-            _refuse_address(str(each), metavar)
+            _refuse_address(str(each), metavar, cites_links=parameter.name in _CITES_LINKS)
     return callback(context, parameter, value) if callback else value
 
 
-def _refuse_address(text: str, metavar: str) -> None:
+def _refuse_address(text: str, metavar: str, *, cites_links: bool) -> None:
     address = secret_address(text)
+    if address and cites_links and address.startswith(("http://", "https://")):
+        return
     if "=" in metavar:  # the value may be one
         address, problem = address if address == text.strip() else None, f"and this takes {metavar}"
     elif _TAKES_PATH.search(metavar):
