@@ -154,6 +154,12 @@ def test_a_variable_may_hold_the_login_or_the_whole_url(monkeypatch):
     assert core.Url("http://me:${PW}@cam/v?pwd=${PW}").host == "cam"
 
 
+@pytest.mark.parametrize("host", ["fe80::1%eth0", "fe80::1%br-lan", "fe80::1%25eth0.10"])
+def test_a_link_local_host_may_name_any_interface(host):
+    url = core.Url(f"rtsp://admin:hunter2@[{host}]:554/1")
+    assert (url.host, url.port, str(url)) == (host, 554, f"rtsp://***@[{host}]:554/1")
+
+
 def test_a_missing_variable_is_named(monkeypatch):
     monkeypatch.delenv("HOST", raising=False)
     with pytest.raises(core.ConfigError, match=r"rtsp://\*\*\*@\$\{HOST\}/1 needs the environment variable HOST"):
