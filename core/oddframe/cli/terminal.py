@@ -20,7 +20,8 @@ _PLAIN_PROGRESS_EVERY_S = 10
 
 
 def say(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    """In one write, or another thread's line of JSON could land in the middle of it, in a log of both streams."""
+    print("".join(f"{printable(line)}\n" for line in message.split("\n")), end="", file=sys.stderr)
 
 
 class _Handler(logging.Handler):
