@@ -5,6 +5,8 @@ import random
 import struct
 import zipfile
 
+import av
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -88,6 +90,18 @@ def test_the_other_files_of_a_recorder_are_no_sources(tmp_path, toy_model):
     (tmp_path / "latest.log").symlink_to(tmp_path / "rotated.log")
     (tmp_path / "model").symlink_to(toy_model)
     assert listed(tmp_path, "a.mp4") == ["a.mp4"]
+
+
+def test_sound_beside_the_recordings_is_no_source_but_video_in_the_same_format_is(tmp_path):
+    noise = np.random.default_rng(0).integers(-9999, 9999, (1, 200_000), np.int16)
+    for name in ("call.ogg", "call.mka"):
+        with av.open(tmp_path / name, "w") as container:
+            stream = container.add_stream("libopus", 8000, layout="mono")
+            sound = av.AudioFrame.from_ndarray(noise, "s16", "mono")
+            sound.sample_rate = 8000
+            container.mux([*stream.encode(sound), *stream.encode(None)])
+    write_video(tmp_path / "door.ogg", scene(("alarm", 1)), codec="libvpx")
+    assert listed(tmp_path) == ["door.ogg"]
 
 
 @given(

@@ -23,15 +23,17 @@ PICTURE_SUFFIXES = frozenset([".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", "
 _OTHER_SUFFIXES = """
     .cfg .conf .css .csv .db .htm .html .idx .ini .js .json .jsonl .log .md .sqlite .srt .toml .tsv .txt .vtt .xml
     .yaml .yml
-    .avif .chm .doc .docx .heic .ico .ods .odt .pdf .pptx .svg .ttf .woff2 .xls .xlsx
-    .aac .flac .m4a .mp3 .opus .pcm .wav .wma
-    .cab .dll .dmg .dylib .exe .jar .msi .so
+    .arw .avif .chm .cr2 .cr3 .dng .doc .docx .heic .heif .ico .jp2 .jxl .nef .odp .ods .odt .otf .pdf .ppt .pptx .psd
+    .svg .ttf .woff .woff2 .xls .xlsx
+    .aac .ac3 .aif .aiff .amr .au .caf .flac .g711 .g726 .m4a .mka .mp2 .mp3 .opus .pcm .wav .wma
+    .apk .cab .deb .dll .dmg .dylib .exe .jar .msi .pkg .rpm .so
     .bz2 .gz .xz .zst
     .ckpt .h5 .mat .npy .npz .onnx .parquet .pkl .pt .pth .pyc .safetensors
 """
 OTHER_SUFFIXES = frozenset(_OTHER_SUFFIXES.split()) | PICTURE_SUFFIXES
 
-_PICTURE_MARKS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8")
+# A thumbnail or the first frame of Motion JPEG; sound or Theora. FFmpeg reads these, so it can tell which.
+_OPEN_MARKS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"OggS")
 _SAMPLE_BYTES = 2**14  # and so the least that a recording in an unknown format is taken to have
 _DENSE = 0.8  # zlib leaves more than this share of coded or encrypted video, and less of logs and indexes
 
@@ -47,7 +49,7 @@ def may_hold_video(path: Path) -> bool:
         for start in (0, _SAMPLE_BYTES, size // 4, size // 2):  # recorders write long headers, and pad with zeros
             file.seek(start)
             samples.append(file.read(_SAMPLE_BYTES))
-    if samples[0].startswith(_PICTURE_MARKS):  # a thumbnail, or the first frame of Motion JPEG
+    if samples[0].startswith(_OPEN_MARKS):
         return _has_frames(path)
     if samples[0].startswith(b"PK\x03\x04"):
         return _archives_video(path)
