@@ -15,6 +15,7 @@ from av.video.stream import VideoStream
 from oddframe.video.decoder import Decoder
 from oddframe.video.frames import Frame
 from oddframe.video.groups import TimedPacket
+from oddframe.video.padding import padded_packet
 
 PACKET_OVERHEAD = 600  # bytes of memory, beside its data
 
@@ -68,10 +69,7 @@ class CodedGroup:
 
 def copy_of(packet: Packet[Any], pts: int | None, *, data: bytes | None = None) -> Packet[Any]:
     """Muxing and stamping change a packet, and those that are kept may be wanted again, or by another thread."""
-    content = memoryview(packet if data is None else data)
-    # FFmpeg reads up to 64 bytes past a packet's end. `Packet(size)` has those, zeroed; `Packet(bytes)` does not.
-    copy = Packet(content.nbytes)
-    copy.update(content)
+    copy = padded_packet(packet if data is None else data)
     copy.pts, copy.is_keyframe, copy.is_corrupt = pts, packet.is_keyframe, packet.is_corrupt
     if packet.has_sidedata("palette"):
         copy.set_sidedata(packet.get_sidedata("palette"))

@@ -13,6 +13,7 @@ from oddframe.video.clock import DAMAGED, MISSING
 from oddframe.video.container import MAX_PIXELS, SIZE_LIMIT, check_file
 from oddframe.video.frames import Frame, Gap
 from oddframe.video.listing import LEAST_FRAMES, pictures_in, series_of
+from oddframe.video.padding import padded_packet
 from oddframe.video.video import Video
 
 # Straight to the decoder: opening each picture as a container would decode it twice.
@@ -74,7 +75,7 @@ def read_picture(path: Path) -> VideoFrame | None:
         decoder = cast(VideoCodecContext, av.CodecContext.create(codec, "r"))
         decoder.thread_count = 1
         decoder.options = {"max_pixels": str(MAX_PIXELS), "err_detect": "explode"}
-        images = [*decoder.decode(av.Packet(path.read_bytes())), *decoder.decode(None)]
+        images = [*decoder.decode(padded_packet(path.read_bytes())), *decoder.decode(None)]
     except av.FFmpegError, OSError, VideoError:
         return None
     return images[0] if images else None
