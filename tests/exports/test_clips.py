@@ -157,7 +157,19 @@ def test_saving_stops_with_an_alert_before_the_disk_is_full_and_resumes(size, ke
         ("fault_start", "clips", 11),
         ("fault_end", "clips", 11),
     ]
-    assert len(names(tmp_path)) == 2
+    assert (len(names(tmp_path)), sink.lost) == (2, 2)
+
+
+def test_a_full_disk_loses_one_clip_for_each_event_and_none_without(stream, tmp_path, disk):
+    camera, disk.free = Camera(stream), 0
+    with core.open_sink("clips", to=tmp_path) as sink:
+        lines = hearing(sink)
+        camera.play(5, sink)
+        assert (len(lines), sink.lost) == (1, 0)
+        tell(sink, camera.source, 5, 6, over=False)
+        camera.play(80, sink)  # in three parts
+        tell(sink, camera.source, 5, 80)
+    assert sink.lost == 1
 
 
 def test_a_clip_is_not_let_fill_the_disk(stream, tmp_path, disk, monkeypatch):

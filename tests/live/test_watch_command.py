@@ -88,6 +88,7 @@ def test_a_disk_with_no_room_for_clips_is_an_alert_for_stdout_and_the_receivers(
             lines = [json.loads(process.stdout.readline()) for _ in range(2)]
             process.terminate()
             lines += map(json.loads, process.stdout)
+            assert process.wait(120) == 1  # for the clip that is missing
     queued = [json.loads(path.read_text()) for path in (tmp_path / "state").rglob("*.json")]
     for found in (lines, queued):
         kinds = {line["type"]: line for line in found}

@@ -44,6 +44,8 @@ class _Job:
     """The last part, while it lacks some of the margin after the event."""
     error: str = ""
     """Why the clip, or some of it, is missing."""
+    lost: bool = False
+    """Whether the disk is why."""
 
 
 class Clips(core.FaultSink):
@@ -213,8 +215,10 @@ class Clips(core.FaultSink):
             yield
         except (core.VideoError, _NoRoomError, OSError) as error:
             event, job.error = job.event, _reason(error)
-            if source.path and not isinstance(error, core.VideoError):
-                self._unsaved.append(job.error)
+            if not job.lost and not isinstance(error, core.VideoError):
+                job.lost = True
+                self.lost += 1
+                self._unsaved += [job.error] if source.path else []
             log.warning(
                 "%s: the clip of %s at %.1f s %s: %s", source.name, event.label, event.start_s, outcome, job.error
             )
