@@ -1,6 +1,7 @@
 import csv
 import io
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -186,3 +187,20 @@ def test_a_name_that_cannot_be_read_is_not_taken_for_a_free_one(tmp_path):
     (loop := tmp_path / "a.csv").symlink_to(loop)
     with pytest.raises(core.ConfigError, match="symbolic links"):
         core.open_sink("csv", to=loop)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_no_table_is_renamed_while_it_is_open_which_windows_refuses(tmp_path, monkeypatch):
+    def move(path, target):
+        assert path not in [each.resolve() for each in Path("/proc/self/fd").iterdir()]
+        return Path(shutil.move(path, target))
+
+    monkeypatch.setattr(Path, "replace", move)
+    monkeypatch.setattr(Path, "rename", move)
+    path = write(tmp_path / "a.csv")
+    with core.open_sink("csv", to=path, overwrite=True) as sink:
+        tell(sink, FILE, 5, 6)
+    with suppress(KeyboardInterrupt), core.open_sink("csv", to=path, overwrite=True) as sink:
+        tell(sink, FILE, 7, 8)
+        raise KeyboardInterrupt
+    assert [rows(each)[0]["start_s"] for each in (path, tmp_path / "a.unfinished-1.csv")] == ["5", "7"]

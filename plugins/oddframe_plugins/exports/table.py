@@ -125,6 +125,7 @@ class Table(core.FaultSink):
             if self._state == _SCANNING:
                 self._note.unlink(missing_ok=True)
         elif not self._in_place:
+            self._file.close()
             aside = self._moved_aside(self._draft, "unfinished")
             log.warning("the scan did not finish, so %s was left as it was; its rows are in %s", self.config.to, aside)
 
@@ -190,12 +191,14 @@ class Table(core.FaultSink):
                         aside = self._moved_aside(self._path, "earlier")
                         log.info("the rows of an unfinished run were moved to %s", aside)
                     self._put_in_place(file)
+                    file = io.FileIO(self._path, "a")
             undo.pop_all()
         return file
 
     def _put_in_place(self, file: io.FileIO) -> None:
         if not self._in_place:
             os.fsync(file.fileno())  # a network's disk may say only now that it is full
+            file.close()  # Windows renames no open file
             self._draft.replace(self._path)
             self._in_place = True
 
