@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -178,6 +180,15 @@ def test_a_group_that_cannot_be_reached_is_a_source_that_will_fail(tmp_path, suf
     (tmp_path / "fight" / "yard").symlink_to(tmp_path / "unmounted")
     found = folder_records(tmp_path, f"fight/a.{suffix}", f"normal/b.{suffix}")
     assert [source for source, *_ in found] == [f"fight/a.{suffix}", "fight/yard", f"normal/b.{suffix}"]
+
+
+def test_an_archive_beside_features_does_not_hide_them_but_a_recording_does(tmp_path):
+    (tmp_path / "fight").mkdir()
+    (tmp_path / "fight" / "features.tar").write_bytes(random.Random(0).randbytes(40_000))
+    found = folder_records(tmp_path, "fight/a.npy", "normal/b.npy")
+    assert [source for source, *_ in found] == ["fight/a.npy", "normal/b.npy"]
+    write_video(tmp_path / "normal" / "b.mp4", scene(("alarm", 1))).rename(tmp_path / "normal" / "b.dat")
+    assert [source for source, *_ in folder_records(tmp_path)] == ["fight/features.tar", "normal/b.dat"]
 
 
 def test_no_video_of_a_folder_of_classes_is_lost_without_a_word(tmp_path, caplog):

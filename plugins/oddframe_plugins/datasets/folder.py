@@ -4,6 +4,7 @@ import logging
 import re
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from oddframe import core
@@ -26,7 +27,7 @@ class ClassFolders(core.Dataset):
         # Unlike `is_dir`, `stat` raises for a class that cannot be reached.
         folders = [entry for entry in entries if stat.S_ISDIR(entry.stat().st_mode)]
         sources = {folder: core.find_videos(folder) for folder in folders}
-        if not any(source.exists() for found in sources.values() for source in found):
+        if not any(_is_video(source) for found in sources.values() for source in found):
             features = {folder: core.find_videos(folder, features=True) for folder in folders}
             sources = {folder: features[folder] or sources[folder] for folder in folders}
         if not any(sources.values()):
@@ -40,6 +41,15 @@ class ClassFolders(core.Dataset):
             if not found:
                 log.warning("%s holds no videos, so it is not a class", folder)
             yield from (_record(source, root) for source in found)
+
+
+def _is_video(source: Path) -> bool:
+    """Not what only could be footage, such as the archive that a set's features came in."""
+    if source.suffix.lower() in VIDEO_SUFFIXES:
+        return source.exists()
+    with suppress(core.VideoError):
+        return any(isinstance(item, core.Frame) for item in core.read_video(source))
+    return False
 
 
 def _record(source: Path, root: Path) -> core.Record:
