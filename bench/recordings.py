@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from oddframe.video.padding import padded_packet
+
 FPS = 25
 
 Picture = NDArray[np.uint8]
@@ -108,7 +110,7 @@ def repeat(loop: Path, path: Path, seconds: int, title: str = "") -> None:
         stream = container.add_stream_from_template(source.streams.video[0])
         packets = [packet for packet in source.demux(video=0) if packet.size]
         for index, original in zip(range(seconds * FPS), itertools.cycle(packets)):
-            packet = av.Packet(bytes(original))
+            packet = padded_packet(bytes(original))
             packet.stream, packet.time_base, packet.is_keyframe = stream, original.time_base, original.is_keyframe
             packet.duration = original.duration
             packet.pts = packet.dts = index * (original.duration or 1)

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import av
-from av import Packet
 from av.video.stream import VideoStream
+
+from oddframe.video.padding import padded_packet
 
 _OTHER_SERVERS = ("api", "metrics", "pprof", "playback", "rtmp", "hls", "webrtc", "srt")
 
@@ -70,7 +71,7 @@ def paced(path: Path, to: VideoStream, *, speed: float, from_s: float = 0.0) -> 
         for lap in itertools.count():
             for original in originals:
                 stamp = (original.dts or 0) + lap * length
-                packet: Packet[Any] = Packet(bytes(original))
+                packet = padded_packet(bytes(original))
                 packet.stream, packet.time_base, packet.is_keyframe = to, original.time_base, original.is_keyframe
                 packet.dts, packet.pts = stamp, (original.pts or 0) + lap * length
                 packet.duration = original.duration

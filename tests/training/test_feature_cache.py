@@ -4,6 +4,7 @@ from toy_plugin.parts import Colour
 
 from footage import scene, write_video
 from oddframe import core
+from oddframe.training import feature_cache
 from oddframe.video.reading import Reading
 
 
@@ -40,6 +41,17 @@ def test_an_extractor_that_answers_differently_shares_nothing(decoded, clips, em
     monkeypatch.setattr(Colour, "forward", lambda self, steps: torch.tanh(forward(self, steps)))
     for graph in empty_cache.glob("graphs/*"):  # as an edit does; tests/runtime shows that
         graph.unlink()
+    assert len(decoded(clips)) == 20
+
+
+@pytest.mark.parametrize(
+    ("stamp", "changed"),
+    [("code_digest", "oddframe.video"), ("code_digest", "oddframe.runtime"), ("library_version", "av")],
+)
+def test_other_code_for_reading_shares_nothing(decoded, clips, monkeypatch, stamp, changed):
+    decoded(clips)
+    real = getattr(feature_cache, stamp)
+    monkeypatch.setattr(feature_cache, stamp, lambda name: "newer" if name == changed else real(name))
     assert len(decoded(clips)) == 20
 
 

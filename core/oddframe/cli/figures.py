@@ -50,5 +50,5 @@ def warn_of_leaks(run: Run, name: object) -> None:
 
 def exit_if_any_failed(failed: dict[str, str]) -> None:
     if failed:
-        say(f"error: {counted(len(failed), 'video')} could not be read, and had no part in this")
+        say(f"error: {counted(len(failed), 'video')} could not be used, and had no part in this")
         raise typer.Exit(1)

@@ -18,7 +18,7 @@ from oddframe.interfaces.features import Features, FeatureSpec
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.runtime.cache import cache_folder, cache_key, replacing
 from oddframe.runtime.encoding import Encoder, random_steps
-from oddframe.runtime.fingerprints import code_digest
+from oddframe.runtime.fingerprints import code_digest, library_version
 from oddframe.runtime.pipeline import Ended, Item, encode_sources
 from oddframe.storage.room import Lease, touch
 from oddframe.video.frames import Gap
@@ -83,9 +83,9 @@ class FeatureCache:
             sampling = extractor.module.sampling
             self._features = FeatureSpec(dim=math.prod(sampling.step_shape), space="pixels")
             self._pixels = Encoder(_as_rows, sampling, self._features)
-            self.folder = root / "pixels" / cache_key(code_digest("oddframe.video"), sampling.model_dump(), fps)
+            self.folder = root / "pixels" / cache_key(_reading_code(), sampling.model_dump(), fps)
         else:
-            reading = [code_digest("oddframe.video"), extractor.encoder.sampling.model_dump(), fps]
+            reading = [_reading_code(), extractor.encoder.sampling.model_dump(), fps]
             described = [extractor.key, self._features.model_dump(), *reading]
             self.folder = _generation(root / "features" / cache_key(*described), extractor.encoder)
         values = ("values", "u1" if pixels else "<f4", self._features.shape)
@@ -164,6 +164,11 @@ def caching() -> Iterator[None]:
             f"steps could not be cached in {cache_folder('')}: {error.strerror or error}. "
             f"ODDFRAME_CACHE sets another folder{room}"
         ) from error
+
+
+def _reading_code() -> list[str | None]:
+    """Stands for all that turns a file into steps."""
+    return [code_digest("oddframe.video"), code_digest("oddframe.runtime"), library_version("av")]
 
 
 def _as_rows(steps: NDArray[np.uint8]) -> NDArray[Any]:

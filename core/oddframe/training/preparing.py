@@ -18,7 +18,7 @@ from oddframe.model.state import Model
 from oddframe.progress import Progress
 from oddframe.recipe import Recipe
 from oddframe.runtime.cache import cache_key
-from oddframe.runtime.fingerprints import code_digest, weights_digest
+from oddframe.runtime.fingerprints import dependencies_digest, weights_digest
 from oddframe.training.clips import Clip
 from oddframe.training.data import Data, labels_of, read_records, title_and_credit
 from oddframe.training.normal_footage import ANOMALY, read_with_normal
@@ -62,7 +62,7 @@ class Prepared:
         )
 
     def model_key(self, recipe: Recipe) -> str:
-        code = [code_digest(installed().package(kind, part.name)) for kind, part in recipe.parts.items()]
+        code = [dependencies_digest(installed().package(kind, part.name)) for kind, part in recipe.parts.items()]
         start = self.start and weights_digest(self.start.weights)
         return cache_key(recipe.model_dump(mode="json"), self.extractor.key, start, code)
 
