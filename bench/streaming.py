@@ -62,7 +62,7 @@ class MediaMtx:
         self.kill()
 
 
-def paced(path: Path, to: VideoStream, *, speed: float, from_s: float = 0.0) -> Iterator[Packet[Any]]:
+def paced(path: Path, to: VideoStream, *, speed: float, from_s: float = 0.0) -> Iterator[av.Packet[Any]]:
     """The file's packets round and round, each when it is due. They are stamped from `from_s` seconds ago."""
     began_s = time.monotonic()
     with av.open(path) as source:
