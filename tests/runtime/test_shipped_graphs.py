@@ -10,10 +10,11 @@ import ship_graphs
 from footage import write_video
 from oddframe import core
 from oddframe.model.head import Head
-from oddframe.runtime.compiler import extractor_examples, head_examples, require_agreement
+from oddframe.runtime.compiler import head_examples, require_agreement
 from oddframe.runtime.eager import StepScores
 from oddframe.runtime.graphs import SHARED_CODE, Graph, GraphKey
 from oddframe.runtime.head_outputs import ScoresAndLogits
+from oddframe.runtime.optimising import extractor_examples
 from oddframe.testing.extractors import varied_steps
 from street import street
 
@@ -36,7 +37,8 @@ def video(tmp_path_factory):
 
 
 def test_they_were_made_from_this_code_and_these_weights():
-    assert ship_graphs.on_disk() == {key.shipped for key in ship_graphs.parts()[2]}, REMEDY
+    bilt = {file for name in ship_graphs.BILT for file in ship_graphs.bilt_files(name)}
+    assert ship_graphs.on_disk() == {key.shipped for key in ship_graphs.parts()[2]} | bilt, REMEDY
 
 
 def test_they_agree_with_their_modules():

@@ -18,10 +18,11 @@ from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.recipe import Recipe, WindowConfig
 from oddframe.runtime.cache import replacing
-from oddframe.runtime.compiler import Examples, checked, extractor_examples
+from oddframe.runtime.compiler import checked
 from oddframe.runtime.eager import StepScores
 from oddframe.runtime.head_outputs import ScoresAndLogits
 from oddframe.runtime.onnx_export import to_onnx
+from oddframe.runtime.optimising import Examples, extractor_examples
 
 
 class _Windowed(nn.Module):

@@ -156,7 +156,18 @@ class FrozenExtractor:
 
     @cached_property
     def cached_graph(self) -> Graph | None:
-        return Graph.find(self.graph_key) if self.device == "cpu" else None
+        """One that needs no export."""
+        if self.device != "cpu":
+            return None
+        return Graph.find(self.graph_key) or self._filled()
+
+    def _filled(self) -> Graph | None:
+        if not ((shipped := self.weightless_key.shipped) and shipped.exists()):
+            return None
+        from oddframe.runtime.filling import fill_backbone
+
+        name = f'the extractor "{self.part.name}"'
+        return fill_backbone(shipped, lambda: self.module, self._offer, key=self.graph_key.name, name=name)
 
     @property
     def features(self) -> FeatureSpec:
@@ -198,10 +209,15 @@ class FrozenExtractor:
     def graph_key(self) -> GraphKey:
         return GraphKey.of(module_of("extractor", self.part), self._settings, self._offer)
 
+    @property
+    def weightless_key(self) -> GraphKey:
+        return GraphKey.of(module_of("extractor", self.part), [self._settings, "weightless"])
+
     def _compile(self) -> Graph | None:
         if self.device != "cpu":
             return None
-        from oddframe.runtime.compiler import compile_module, extractor_examples
+        from oddframe.runtime.compiler import compile_module
+        from oddframe.runtime.optimising import extractor_examples
 
         module = self.module
         log.info("compiling %s for this and later runs", module.features.space)

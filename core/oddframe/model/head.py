@@ -51,9 +51,16 @@ class Head:
 
     def cached_scorer(self) -> Ready | None:
         key = self.graph_key()
-        if key not in self._scorers and self._device == "cpu" and (graph := Graph.find(key)):
+        if key not in self._scorers and self._device == "cpu" and (graph := Graph.find(key) or self._filled(key)):
             self._scorers = {key: Ready(graph, json.loads(graph.metadata["reach"]))}
         return self._scorers.get(key)
+
+    def _filled(self, key: GraphKey) -> Graph | None:
+        if not ((shipped := self.graph_key(weights=False).shipped) and shipped.exists()):
+            return None
+        from oddframe.runtime.filling import fill_head
+
+        return fill_head(shipped, self.weights, key=key.name)
 
     def scorer(self) -> Ready:
         if scorer := self.cached_scorer():

@@ -5,7 +5,6 @@ The exporter takes seconds to import, so it is imported only when there is somet
 
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,26 +14,17 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from oddframe.interfaces.features import Sampling
 from oddframe.interfaces.head import TemporalHead
-from oddframe.runtime.conv3d import to_conv2d
 from oddframe.runtime.eager import StepScores
-from oddframe.runtime.encoding import random_steps
-from oddframe.runtime.fingerprints import editable_sources
-from oddframe.runtime.graphs import Graph, GraphKey, is_current, store_graph
+from oddframe.runtime.graphs import Graph, GraphKey, is_current
 from oddframe.runtime.head_outputs import ScoresAndLogits
-from oddframe.runtime.int8 import to_int8
-from oddframe.runtime.precision import Precision, require_near
+from oddframe.runtime.optimising import Examples, first_line, optimise_and_store, source_stamps, store
+from oddframe.runtime.precision import Precision
+from oddframe.runtime.weightless import add_weights, metadata_of
 
 log = logging.getLogger(__name__)
 
 _TOLERANCE = 1e-3  # of the largest output
-
-Examples = Sequence[Sequence[NDArray[Any]]]
-"""Inputs that differ in size and content, since an export freezes whatever Python decided. The first is exported."""
-
-Edit = Callable[[onnx.ModelProto], int]
-"""Changes a model in place, and says how many nodes it changed."""
 
 
 def compile_module(
@@ -46,43 +36,32 @@ def compile_module(
     metadata: dict[str, str],
     precision: Precision = "float32",
 ) -> Graph | None:
-    """Export `module` for batches of any size and cache the graph, if that agrees with it.
-
-    It stays in float32 if it has nothing to reduce, or strays too far in `precision` on the first two examples.
-    """
+    """Export `module` for batches of any size and cache the graph, if that agrees with it."""
     from oddframe.runtime.onnx_export import to_onnx
 
     try:
-        model, graph = checked(to_onnx(module, examples[0], free_axes=1), module, examples, metadata | _sources())
+        model, graph = checked(to_onnx(module, examples[0], free_axes=1), module, examples, metadata | source_stamps())
     except Exception as error:  # a plugin may use anything; the module itself still runs
-        log.warning("%s runs in PyTorch, which is slower: %s", name, _first_line(error))
+        log.warning("%s runs in PyTorch, which is slower: %s", name, first_line(error))
         return None
-    edits: dict[Precision, Edit] = {"float32": to_conv2d}
-    if precision == "int8":
-        edits["int8"] = to_int8
-    for reached, edit in edits.items():
-        try:
-            model, graph = _edited(model, graph, examples[:2], edit, reached)
-        except Exception as error:  # ONNX Runtime's errors share no base
-            log.warning("%s runs as a plain float32 graph, which is slower: %s", name, _first_line(error))
-    _store(key, model, graph.metadata)
-    return graph
+    return optimise_and_store(model, graph, examples, key=key, name=name, precision=precision)
 
 
 def compile_head(scores: StepScores, *, key: str, template: GraphKey, name: str) -> Graph | None:
     """Likewise. The export is also kept without its weights, as `template`, for when the head is trained again."""
-    module, examples, sources = ScoresAndLogits(scores), head_examples(scores.head), _sources()
+    module, examples, sources = ScoresAndLogits(scores), head_examples(scores.head), source_stamps()
     metadata = {"reach": json.dumps(scores.head.reach)} | sources
 
     def finished(weightless: onnx.ModelProto) -> Graph:
-        model, graph = checked(_with_weights(weightless, module), module, examples, metadata)
-        _store(key, model, metadata)
+        add_weights(weightless, {name: values.numpy() for name, values in module.state_dict().items()})
+        model, graph = checked(weightless, module, examples, metadata)
+        store(key, model, metadata)
         return graph
 
     for file in template.files():
         with suppress(Exception):  # absent, damaged, or wrong for these weights
             weightless = onnx.load(file, load_external_data=False)
-            if is_current({each.key: each.value for each in weightless.metadata_props}):
+            if is_current(metadata_of(weightless)):
                 return finished(weightless)
     from oddframe.runtime.onnx_export import to_onnx
 
@@ -92,16 +71,10 @@ def compile_head(scores: StepScores, *, key: str, template: GraphKey, name: str)
         model = weightless.SerializeToString()
         graph = finished(weightless)
     except Exception as error:
-        log.warning("%s runs in PyTorch, which is slower: %s", name, _first_line(error))
+        log.warning("%s runs in PyTorch, which is slower: %s", name, first_line(error))
         return None
-    _store(template.name, model, sources)
+    store(template.name, model, sources)
     return graph
-
-
-def extractor_examples(sampling: Sampling) -> Examples:
-    """The last is a black picture, on which a lost epsilon shows."""
-    black = np.zeros((1, *sampling.step_shape), np.uint8)
-    return [[random_steps(sampling, 2)], [random_steps(sampling, 1)], [black]]
 
 
 def head_examples(head: TemporalHead) -> Examples:
@@ -136,37 +109,3 @@ def require_agreement(graph: Graph, module: nn.Module, examples: Examples) -> No
     for got, values in pairs:
         if got.shape != values.shape or not np.allclose(got, values, rtol=0, atol=most, equal_nan=True):
             raise ValueError("its graph gives other values than the module")
-
-
-def _with_weights(weightless: onnx.ModelProto, module: nn.Module) -> onnx.ModelProto:
-    """In place. ONNX Runtime folds whatever depends only on them, BatchNorm included."""
-    weights, inputs = module.state_dict(), weightless.graph.input
-    for given in [each for each in inputs if each.name in weights]:
-        weightless.graph.initializer.append(onnx.numpy_helper.from_array(weights[given.name].numpy(), given.name))
-        inputs.remove(given)
-    return weightless
-
-
-def _edited(model: bytes, right: Graph, examples: Examples, edit: Edit, precision: Precision) -> tuple[bytes, Graph]:
-    """Raises unless the new graph is near `right`, which agrees with the module."""
-    edited = onnx.load_from_string(model)
-    if not edit(edited):
-        return model, right
-    onnx.helper.set_model_props(edited, right.metadata | {"precision": precision})
-    graph = Graph(model := edited.SerializeToString())
-    for inputs in examples:
-        require_near(graph(*inputs), right(*inputs), precision)
-    return model, graph
-
-
-def _sources() -> dict[str, str]:
-    return {"sources": json.dumps(editable_sources())}
-
-
-def _store(key: str, model: bytes, metadata: Mapping[str, str]) -> None:
-    if json.loads(metadata["sources"]) is not None:
-        store_graph(key, model)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -49,7 +49,7 @@ class GraphKey(NamedTuple):
         name = cache_key(module, settings, offer, dependencies_digest(package))
         if package != "oddframe_plugins":
             return cls(name)
-        # Only graphs that have no lower precision are shipped, and only of plugins that stand alone.
+        # No offer and no library: a shipped graph has no lower precision, or is weightless and is lowered when filled.
         plugin = module.rpartition(".")[0]
         key = cache_key(module, settings, [code_digest(each) for each in (plugin, *SHARED_CODE)])
         return cls(name, Path(str(importlib.resources.files(plugin)), "graphs", f"{key}.onnx"))

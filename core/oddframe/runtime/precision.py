@@ -12,6 +12,7 @@ from oddframe.runtime.hardware import has_vnni
 
 if TYPE_CHECKING:
     from oddframe.interfaces.extractor import Extractor
+    from oddframe.runtime.weightless import Backbone
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class Offer(NamedTuple):
     precision: Precision
     requested: bool = False
 
-    def taken_by(self, extractor: Extractor) -> Precision:
+    def taken_by(self, extractor: Extractor | Backbone) -> Precision:
         accepted = extractor.precisions + (extractor.precisions_on_request if self.requested else ())
         return self.precision if self.precision in accepted else "float32"
 

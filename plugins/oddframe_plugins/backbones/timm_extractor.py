@@ -15,7 +15,7 @@ from oddframe import core
 from oddframe_plugins.backbones.pins import GOOD_IN_INT8, PINS
 
 # Products of smaller weights are denormal floats, which a CPU handles slowly: DenseNet-121 runs five times slower.
-_NEGLIGIBLE = 1e-12
+NEGLIGIBLE = 1e-12
 
 
 class TimmExtractor(core.Extractor):
@@ -56,7 +56,7 @@ class TimmExtractor(core.Extractor):
             with torch.no_grad():
                 for tensor in self.network.state_dict().values():
                     if tensor.is_floating_point():
-                        tensor.masked_fill_(tensor.abs() < _NEGLIGIBLE, 0)
+                        tensor.masked_fill_(tensor.abs() < NEGLIGIBLE, 0)
                 _, dim = self.network(torch.zeros(1, 3, height, width)).shape
         except (AssertionError, RuntimeError, TypeError, ValueError) as error:
             raise core.ConfigError(f"{config.model} gives no pooled features at {width}x{height}: {error}") from error
