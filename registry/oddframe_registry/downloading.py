@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from oddframe_registry.client_settings import client_settings
 from oddframe_registry.errors import DownloadError
-from oddframe_registry.telemetry import without_telemetry
 
 LOG_IN = "log in with `hf auth login`, or set HF_TOKEN"
 
@@ -24,7 +24,7 @@ def download(repo: str, filename: str, revision: str | None, *, most_bytes: int)
         path = cached(repo, filename, revision)
         if path and path.parent.name == revision:  # a commit cannot have changed
             return path
-        with without_telemetry():
+        with client_settings():
             latest = hf_hub_download(repo, filename, revision=revision, dry_run=True)
             if path and path.parent.name == latest.commit_hash:
                 return path

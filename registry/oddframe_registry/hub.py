@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Self
 
 from oddframe_registry.bundle import MOST_WEIGHT_BYTES, WEIGHTS, Bundle, bundle_files, read_weights
 from oddframe_registry.checksums import file_sha256
+from oddframe_registry.client_settings import client_settings
 from oddframe_registry.downloading import LOG_IN, cached, download
 from oddframe_registry.errors import BundleError, DownloadError
 from oddframe_registry.manifest import MANIFEST, MOST_MANIFEST_BYTES, Manifest, parse_manifest
-from oddframe_registry.telemetry import without_telemetry
 
 if TYPE_CHECKING:
     from huggingface_hub import HfApi, ModelInfo
@@ -89,7 +89,7 @@ def push_bundle(bundle: Bundle, repo: str, *, private: bool) -> Address:
             raise BundleError(f"nothing was published, because {key.lstrip('.')} of the manifest holds {kind}")
     files, api = bundle_files(bundle, address=str(address)), HfApi()
     try:
-        with without_telemetry(), _repository(api, address.repo, private=private):
+        with client_settings(), _repository(api, address.repo, private=private):
             operations = [CommitOperationAdd(name, content) for name, content in files.items()]
             commit = api.create_commit(address.repo, operations, commit_message="Publish an oddframe model")
     except BundleError:

@@ -102,3 +102,10 @@ def siglip():
 def test_a_cached_transformers_backbone_makes_no_request(siglip, real_cache, run, monkeypatch):
     monkeypatch.setenv("HF_HUB_CACHE", str(real_cache))
     assert run(_NO_NETWORK.format("core.load('siglip-find').find('a fire')")) == []
+
+
+@pytest.mark.parametrize("variable", ["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"])
+def test_a_time_out_of_years_still_downloads(run, detector, monkeypatch, variable):
+    address = detector.push_to_hub("ada/alarms")
+    monkeypatch.setenv(variable, str(50 * 365 * 86_400))
+    assert run(f"assert core.load({address!r}, device='cpu').trained")
