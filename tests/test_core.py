@@ -40,3 +40,13 @@ def test_an_unknown_name_is_an_attribute_error():
 def test_every_public_name_is_documented(pytestconfig):
     page = (pytestconfig.rootpath / "docs" / "python.md").read_text()
     assert [name for name in core.__all__ if f"`{name}" not in page and f"core.{name}" not in page] == []
+
+
+@pytest.mark.parametrize("name", core.__all__)
+def test_signatures_can_be_inspected(name):
+    """`inspect.signature` evaluates annotations, and fails on a name that only type checkers import."""
+    public = getattr(core, name)
+    members = inspect.getmembers(public) if inspect.isclass(public) else [(name, public)]
+    for _, member in members:
+        if inspect.isfunction(member) or inspect.ismethod(member):
+            assert isinstance(inspect.signature(member), inspect.Signature)

@@ -1,5 +1,7 @@
 """A run: one recipe's results over seeds and folds. And the difference between two runs on the same videos."""
 
+from __future__ import annotations  # so that `inspect.signature` works with the names imported for type checking
+
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,5 +1,7 @@
 """What a head's logits stand for."""
 
+from __future__ import annotations  # so that `inspect.signature` works with the names imported for type checking
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

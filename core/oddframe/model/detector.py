@@ -1,5 +1,7 @@
 """The object that users hold: one model, to scan with, train, measure and save."""
 
+from __future__ import annotations  # so that `inspect.signature` works with the names imported for type checking
+
 import copy
 import logging
 import os
