@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from oddframe import core
+from oddframe.data.records import read_records
 from oddframe.discovery.catalog import installed
-from oddframe.training.data import read_records
 from oddframe_registry.bundle import read_bundle, write_bundle
 
 RECIPE = installed().model("bilt-convnext-large").path  # the others differ only in their backbone

@@ -25,7 +25,7 @@ import av
 import numpy as np
 
 from oddframe import core
-from oddframe.runtime.hardware import cores
+from oddframe.types.machine import cores
 from recordings import scene
 from streaming import MediaMtx, Publisher
 

@@ -18,7 +18,7 @@ import torch
 from oddframe import core
 from oddframe.video.listing import find_videos
 from oddframe.video.low_rate import LowRateFilter
-from oddframe.video.steps import StepSampler
+from oddframe.video.sampling import StepSampler
 
 RATES = (None, 15, 12, 8, 6, 5, 4, 3, 2, 1)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jinja2
 
-from oddframe.runtime.hardware import cores
+from oddframe.types.machine import cores
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "performance.md"

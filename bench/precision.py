@@ -21,11 +21,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from oddframe import core
-from oddframe.detection.windows import pad
-from oddframe.runtime.cache import cache_folder, cache_key, replacing
-from oddframe.runtime.fingerprints import code_digest
-from oddframe.training.data import read_records
-from oddframe.video.steps import StepSampler
+from oddframe.cache.keys import cache_key, code_digest
+from oddframe.cache.store import cache_folder, replacing
+from oddframe.data.records import read_records
+from oddframe.model.windows import pad
+from oddframe.video.sampling import StepSampler
 
 RESULTS = Path(__file__).with_name("results") / "precision.json"
 SEEDS, FOLDS = 20, 5

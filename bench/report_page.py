@@ -13,7 +13,7 @@ import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
 from oddframe import core
-from oddframe.recipe import EventConfig
+from oddframe.types.recipe import EventConfig
 
 STEPS, STEP_S, EVENTS, REPEATS = 288_000, 0.3, 1000, 5
 _PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"

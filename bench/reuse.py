@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from oddframe import core
-from oddframe.training.data import read_records
+from oddframe.data.records import read_records
 from recordings import FPS, Picture, as_filmed, encode, scene
 
 RESULTS = Path(__file__).parent / "results" / "reuse.json"

@@ -16,17 +16,17 @@ from typing import cast
 import onnx
 
 from oddframe import core
-from oddframe.interfaces.features import FeatureSpec
-from oddframe.interfaces.labels import Labels
+from oddframe.api import open_model
+from oddframe.cache.keys import library_version, weights_digest
+from oddframe.data.normal_footage import ANOMALY
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
-from oddframe.model.loading import open_model
 from oddframe.runtime.compiler import require_agreement
-from oddframe.runtime.fingerprints import library_version, weights_digest
 from oddframe.runtime.graphs import GraphKey
 from oddframe.runtime.optimising import extractor_examples
 from oddframe.runtime.weightless import Backbone, add_weights, metadata_of
-from oddframe.training.normal_footage import ANOMALY
+from oddframe.types.features import FeatureSpec
+from oddframe.types.labels import Labels
 
 PLUGINS = Path(__file__).resolve().parent.parent / "plugins"
 BILT = ("bilt-mobilenet", "bilt-convnext-tiny", "bilt-densenet", "bilt-vit")

@@ -12,10 +12,10 @@ import torch
 
 import operators
 from oddframe import core
+from oddframe.api import Detector
 from oddframe.cli.options import parse_settings
 from oddframe.discovery.catalog import installed
-from oddframe.model.detector import Detector
-from oddframe.runtime.encoding import random_steps
+from oddframe.runtime.batching import random_steps
 from oddframe.testing.heads import as_if_trained
 
 BACKBONES = {"bilt-mobilenet": 128, "bilt-densenet": 32, "bilt-convnext-tiny": 32, "bilt-vit": 16}

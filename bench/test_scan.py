@@ -6,8 +6,8 @@ import pytest
 
 import peers
 from oddframe import core
-from oddframe.runtime.encoding import Batch, Lane
-from oddframe.video.steps import StepSampler
+from oddframe.runtime.batching import Batch, Lane
+from oddframe.video.sampling import StepSampler
 
 BARE = "a bare decode"
 

@@ -7,8 +7,8 @@ import av
 import numpy as np
 
 from oddframe import core
-from oddframe.recipe import EventConfig
-from oddframe.recordings.recent import RecentPackets
+from oddframe.types.recipe import EventConfig
+from oddframe.video.clips.recent import RecentPackets
 
 NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
 

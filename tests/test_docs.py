@@ -11,8 +11,8 @@ import pytest
 
 import performance_page
 from oddframe import core, testing
+from oddframe.api import open_model
 from oddframe.cli.options import parse_settings
-from oddframe.model.loading import open_model
 from oddframe.model.modules import configured
 
 

@@ -19,10 +19,10 @@ import numpy as np
 import folds
 import trials
 from oddframe import core
+from oddframe.data.identities import identify
+from oddframe.data.records import read_records
 from oddframe.discovery.catalog import installed
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.training.data import read_records
-from oddframe.training.identities import identify
 from oddframe_registry.bundle import read_bundle, write_bundle
 
 RESULTS = Path(__file__).parents[1] / "results" / "cctv-fast.json"

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 import altering
 from folds import Models
 from oddframe import core
-from oddframe.detection.calibrating import upper_bound
+from oddframe.evaluation.thresholds import upper_bound
 
 FLAGGED = 0.02  # of the normal clips, at the threshold
 _load = functools.cache(core.load)

@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from oddframe import core
-from oddframe.training.data import read_records
+from oddframe.data.records import read_records
 
 LENGTH_S, FPS, SIZE = 60, 25, (320, 240)
 SIDES = {"train": (0.55, 60), "validation": (0.15, 16), "test": (0.3, 30)}  # share of the groups, and recordings

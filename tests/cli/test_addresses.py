@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from http_camera import HttpCamera
-from oddframe import redaction
 from oddframe.cli.app import app
+from oddframe.types import redaction
 
 ADDRESSES = [
     "rtsp://admin:Zq1@127.0.0.1:{port}/s",

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.detection.windows import Windower, score_windows
-from oddframe.model import exporting
-from oddframe.recipe import WindowConfig
+from oddframe.model import onnx_file as exporting
+from oddframe.model.windows import Windower, score_windows
+from oddframe.pipeline.runner import _steps
 from oddframe.runtime.graphs import onnxruntime
-from oddframe.runtime.pipeline import _steps
-from oddframe.video.reading import Reading
-from oddframe.video.steps import Step
+from oddframe.types.recipe import WindowConfig
+from oddframe.video.inputs import ReadOptions
+from oddframe.video.sampling import Step
 from street import street
 
 
@@ -24,7 +24,7 @@ def exported_scores(path, video):
     session = onnxruntime.InferenceSession(path)
     sampling = core.Sampling(**json.loads(session.get_modelmeta().custom_metadata_map["sampling"]))
     steps = np.array(
-        [step.pictures for step in _steps(core.read_video(video), sampling, Reading()) if isinstance(step, Step)]
+        [step.pictures for step in _steps(core.read_video(video), sampling, ReadOptions()) if isinstance(step, Step)]
     )
     return session.run(["scores"], {"steps": steps})[0]
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.training.data import read_records
-from oddframe.training.stretches import stretches_of
+from oddframe.data.intervals import stretches_of
+from oddframe.data.records import read_records
 from oddframe_plugins.datasets.spellings import parse_seconds
 
 CLEAN = "path,label,group,split,start,end\na/1.mp4,fight,door,train,62.5,70\nb.mp4,normal,,val,,\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from oddframe.training.data import read_records
+from oddframe.data.records import read_records
 
 LISTS = Path(os.environ.get("ODDFRAME_DATA", Path(__file__).parents[3] / "shared" / "data")) / "lists"
 

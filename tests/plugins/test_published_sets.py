@@ -6,7 +6,7 @@ import pytest
 
 from footage import scene, write_video
 from oddframe import core, testing
-from oddframe.training.data import read_records, title_and_credit
+from oddframe.data.records import read_records, title_and_credit
 
 UCF_LISTS = {
     "Anomaly_Train.txt": "Abuse/Abuse901_x264.mp4\nTraining_Normal/Normal_Videos001_x264.mp4\n",

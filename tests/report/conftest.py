@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from oddframe import core
-from oddframe.detection.events import EventTracker
-from oddframe.recipe import EventConfig
+from oddframe.pipeline.events import EventTracker
+from oddframe.types.recipe import EventConfig
 
 expect.set_options(timeout=60_000)
 

@@ -15,9 +15,9 @@ from playwright.sync_api import expect
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.recipe import EventConfig
-from oddframe.recordings.files import recording_of
-from oddframe.training.data import read_records
+from oddframe.data.records import read_records
+from oddframe.types.recipe import EventConfig
+from oddframe.video.clips.files import recording_of
 
 _PAUSE_AT = """(video, time) => new Promise((done) => {
   video.pause();

@@ -8,10 +8,9 @@ import torch
 
 import ship_graphs
 from oddframe import core
-from oddframe.interfaces.features import FeatureSpec
+from oddframe.api import open_model
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
-from oddframe.model.loading import open_model
 from oddframe.model.modules import build_head
 from oddframe.runtime import precision, weightless
 from oddframe.runtime.compiler import head_examples, require_agreement
@@ -22,6 +21,7 @@ from oddframe.runtime.head_outputs import ScoresAndLogits
 from oddframe.runtime.optimising import extractor_examples
 from oddframe.runtime.precision import Offer
 from oddframe.runtime.weightless import Backbone, metadata_of
+from oddframe.types.features import FeatureSpec
 
 FIRST_SCAN = """
 import sys

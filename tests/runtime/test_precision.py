@@ -8,13 +8,13 @@ from torch import nn
 from toy_plugin.parts import Colour
 
 from oddframe import core
+from oddframe.data.feature_cache import FeatureCache
 from oddframe.model import extractor as frozen
 from oddframe.runtime import int8, precision
+from oddframe.runtime.batching import random_steps
 from oddframe.runtime.eager import Eager, HalfEager
-from oddframe.runtime.encoding import random_steps
-from oddframe.runtime.hardware import has_vnni
 from oddframe.runtime.precision import Offer, offer_for
-from oddframe.training.feature_cache import FeatureCache
+from oddframe.types.machine import has_vnni
 
 needs_vnni = pytest.mark.skipif(not has_vnni(), reason="needs a processor with VNNI")
 

@@ -7,8 +7,8 @@ from toy_plugin.parts import Untaught
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.recipe import AugmentConfig
 from oddframe.training.augmenting import random_change
+from oddframe.types.recipe import AugmentConfig
 
 UNTAUGHT = {"extractor.name": "untaught", "head.name": "per-step", "training.learning_rate": 0.03}
 

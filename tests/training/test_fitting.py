@@ -8,11 +8,11 @@ from toy_plugin.parts import Squared
 
 from footage import scene, write_video
 from oddframe import core
+from oddframe.data.normal_footage import read_with_normal
 from oddframe.evaluation.scoring import targets_of
-from oddframe.recipe import TrainingConfig
 from oddframe.training.loop import _merit, learning_rate
-from oddframe.training.normal_footage import read_with_normal
 from oddframe.training.optimizer import AdamW
+from oddframe.types.recipe import TrainingConfig
 
 
 def trained(data, progress=lambda stage, done: None, **settings):
@@ -185,7 +185,7 @@ def test_a_head_trains_on_cached_features_with_no_slow_import(toy_model, clips, 
     core.load(toy_model, device="cpu").evaluate(clips)
     script = f"""if True:
         import sys
-        from oddframe.model.loading import open_model
+        from oddframe.api import open_model
         detector = open_model({str(toy_model)!r}, settings={{"training.epochs": 1}}, device="cpu")
         detector.fit({str(clips)!r})
         print("module" in vars(detector._extractor))

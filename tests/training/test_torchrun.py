@@ -11,8 +11,8 @@ import torch
 from footage import scene, textured, write_video
 from oddframe import core
 from oddframe.runtime import hardware
+from oddframe.runtime.distributed import own_device
 from oddframe.runtime.gpu_trial import GpuTrial
-from oddframe.training.team import own_device
 from training import under_torchrun as script
 
 LAUNCHED = {"TORCHELASTIC_RUN_ID": "none", "WORLD_SIZE": "4", "RANK": "3", "LOCAL_RANK": "1"}

@@ -16,8 +16,8 @@ from torch import nn
 from toy_plugin.parts import PerStep
 
 from oddframe import core
-from oddframe.training import feature_cache
-from oddframe.training.team import joined
+from oddframe.data import feature_cache
+from oddframe.runtime.distributed import joined
 from oddframe.training.whole_batch import WholeBatch
 
 SHORT = {"training.epochs": 2, "training.keep": "last", "training.batch_size": 7, "training.learning_rate": 0.001}

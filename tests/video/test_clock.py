@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oddframe import core
-from oddframe.video.clock import LONGEST_FRAME_S, Bounds, Shot, place
+from oddframe.video.clock import LONGEST_FRAME_S, Bounds, DecodedFrame, place
 
 PICTURE = object()
 
 
 def starts(stamps_s):
-    items = list(place([Shot(PICTURE, stamp_s) for stamp_s in stamps_s], Bounds(), 0.1))
+    items = list(place([DecodedFrame(PICTURE, stamp_s) for stamp_s in stamps_s], Bounds(), 0.1))
     assert all(isinstance(item, core.Frame) for item in items)
     return [item.start_s for item in items]
 
@@ -49,7 +49,7 @@ def test_timestamps_that_fall_back_a_little_for_good_keep_their_pauses():
     ),
 )
 def test_any_timestamps_give_every_frame_a_place_on_an_unbroken_clock(shots, bounds):
-    items = list(place([Shot(index, *shot) for index, shot in enumerate(shots)], bounds, 0.04))
+    items = list(place([DecodedFrame(index, *shot) for index, shot in enumerate(shots)], bounds, 0.04))
     frames = [item for item in items if isinstance(item, core.Frame)]
     assert [frame.image for frame in frames] == list(range(len(shots)))
     assert items[0].start_s == 0

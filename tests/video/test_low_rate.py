@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from footage import write_video
 from oddframe import core
 from oddframe.video.low_rate import LowRateFilter
-from oddframe.video.steps import Step, StepSampler
+from oddframe.video.sampling import Step, StepSampler
 from street import texture
 
 SAMPLING = core.Sampling(width=96, height=72, stride_s=0.3, frames=4, spacing_s=0.1, grey=True, min_fps=5)

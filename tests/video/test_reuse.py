@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddframe.video.reuse import Reuser
-from oddframe.video.steps import Step
+from oddframe.video.sampling import Step
+from oddframe.video.still_footage import Reuser
 
 
 @given(st.lists(st.sampled_from(["noise"] * 8 + ["same", "tick", "change"]), min_size=1, max_size=60))

@@ -11,8 +11,8 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from oddframe.redaction import is_address, redact_stream, redacted, remember, secret_address
-from oddframe.urls import masked
+from oddframe.types.redaction import is_address, redact_stream, redacted, remember, secret_address
+from oddframe.types.urls import masked
 
 # Of a parameter's metavar.
 _TAKES_ADDRESS, _TAKES_PATH = re.compile(r"URL|ADDRESS"), re.compile(r"PATH|DIR|FILE|DATA|RUN|FOOTAGE")

@@ -10,8 +10,8 @@ from oddframe.cli.text import printable, table
 
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove all that no run is using.")] = False) -> None:
     """Show what the cache holds, or clear it."""
-    from oddframe.runtime.cache import cache_folder
-    from oddframe.storage import room
+    from oddframe.cache import store as room
+    from oddframe.cache.store import cache_folder
 
     limit = room.limit_bytes()
     if clear and room.trim(0):

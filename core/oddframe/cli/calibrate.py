@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from oddframe.cli import options
-from oddframe.cli.figures import exit_if_any_failed
+from oddframe.cli.metrics import exit_if_any_failed
 from oddframe.cli.terminal import say, showing_progress
 from oddframe.cli.text import clock, counted
 
@@ -24,7 +24,7 @@ def calibrate(
     device: options.Device = "auto",
 ) -> None:
     """Set a model's threshold for a site, from that site's normal footage."""
-    from oddframe.model.loading import open_model
+    from oddframe.api import open_model
     from oddframe_registry.bundle import check_destination
 
     out = out or Path(f"{re.split('[@#]', Path(model).resolve().name)[0]}-calibrated")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from oddframe.cli import options
-from oddframe.cli.figures import number, span, title, warn_of_leaks
+from oddframe.cli.metrics import number, span, title, warn_of_leaks
 from oddframe.cli.text import table
 
 

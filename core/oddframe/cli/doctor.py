@@ -30,8 +30,9 @@ def doctor() -> None:
 def _machine() -> Iterator[str]:
     from importlib.metadata import version
 
-    from oddframe.runtime.cache import cache_folder
-    from oddframe.runtime.hardware import best_device, cores
+    from oddframe.cache.store import cache_folder
+    from oddframe.runtime.hardware import best_device
+    from oddframe.types.machine import cores
 
     yield f"version: {__version__}, on Python {platform.python_version()} and {platform.system()} {platform.machine()}"
     yield "libraries: " + ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "onnxruntime", "av"))

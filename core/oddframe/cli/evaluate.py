@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from oddframe.cli import options
-from oddframe.cli.figures import describe, exit_if_any_failed
+from oddframe.cli.metrics import describe, exit_if_any_failed
 from oddframe.cli.terminal import showing_progress
-from oddframe.errors import ConfigError
-from oddframe.training.team import processes
+from oddframe.runtime.distributed import processes
+from oddframe.types.errors import ConfigError
 
 
 def evaluate(
@@ -25,7 +25,7 @@ def evaluate(
     """Measure a trained model on labelled videos."""
     if processes() > 1:
         raise ConfigError(f"evaluate runs in one process, and torchrun started {processes()}; run it without torchrun")
-    from oddframe.model.loading import open_model
+    from oddframe.api import open_model
 
     detector = open_model(model, device=device)
     with showing_progress() as progress:

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from oddframe.cli import options
-from oddframe.cli.figures import exit_if_any_failed, number, span, title, warn_of_leaks
+from oddframe.cli.metrics import exit_if_any_failed, number, span, title, warn_of_leaks
 from oddframe.cli.terminal import say, showing_progress
 from oddframe.cli.text import counted, table
-from oddframe.progress import silent
-from oddframe.training.team import is_lead
+from oddframe.runtime.distributed import is_lead
+from oddframe.types.progress import silent
 
 
 def experiment(
@@ -28,7 +28,7 @@ def experiment(
     device: options.Device = "auto",
 ) -> None:
     """Train and test a recipe over seeds and folds. Run it again to resume."""
-    from oddframe.model.loading import open_model
+    from oddframe.api import open_model
 
     detector = open_model(model, settings=options.parse_settings(settings), device=device)
     with showing_progress() if is_lead() else nullcontext(silent) as progress:

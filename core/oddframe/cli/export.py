@@ -15,7 +15,7 @@ def export(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier FILE.")] = False,
 ) -> None:
     """Write a model as ONNX, with its preprocessing."""
-    from oddframe.model.loading import load
+    from oddframe.api import load
 
     load(model, device="cpu").export(out, overwrite=overwrite)
     say(f"saved to {out}")

@@ -21,7 +21,7 @@ def extract(
     device: options.Device = "auto",
 ) -> None:
     """Cache videos' features, for training and evaluating. Run it again to resume."""
-    from oddframe.model.loading import open_model
+    from oddframe.api import open_model
 
     began, videos, steps, failed = time.monotonic(), 0, 0, 0
     detector = open_model(model, settings=options.parse_settings(settings), device=device)

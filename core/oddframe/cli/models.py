@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddframe.cli.text import counted, printable, table
-from oddframe.errors import BundleError
+from oddframe.types.errors import BundleError
 
 if TYPE_CHECKING:
     from oddframe.discovery.hooks import ModelSpec
@@ -56,8 +56,8 @@ def _download(spec: ModelSpec) -> str:
 
 
 def _card(name: str) -> str:
-    from oddframe.discovery.locating import locate
-    from oddframe.recipe import Recipe
+    from oddframe.discovery.catalog import locate
+    from oddframe.types.recipe import Recipe
     from oddframe_registry.card import card_text
     from oddframe_registry.hub import Address, fetch_manifest
     from oddframe_registry.manifest import read_manifest
@@ -67,7 +67,7 @@ def _card(name: str) -> str:
         return card_text(fetch_manifest(place)[0], name)
     if place.is_dir():
         return card_text(read_manifest(place), name)
-    from oddframe.model.untrained import what_it_needs
+    from oddframe.model.model import what_it_needs
 
     recipe = f"```toml\n{place.read_text('utf-8-sig').strip()}\n```"
     return f"# {name}\n\n{what_it_needs(name, Recipe.read(place))}\n\n## Recipe\n\n{recipe}"

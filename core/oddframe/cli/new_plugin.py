@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from oddframe.errors import ConfigError
+from oddframe.types.errors import ConfigError
 
 _TEMPLATE = Path(__file__).with_name("plugin_template")
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from oddframe.errors import ConfigError
+from oddframe.types.errors import ConfigError
 
 DEFAULT_MODEL, NORMAL_MODEL, FIND_MODEL = "cctv-fast", "cctv-normal", "siglip-find"
 MODEL_HELP = "A name from `oddframe models`, a bundle folder, a recipe file or hf://USER/REPO."

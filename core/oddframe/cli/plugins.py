@@ -8,8 +8,7 @@ import typer
 
 from oddframe.cli.terminal import say
 from oddframe.cli.text import counted, printable, table
-from oddframe.errors import ConfigError, OddframeError, PluginError
-from oddframe.suggestions import did_you_mean
+from oddframe.types.errors import ConfigError, OddframeError, PluginError, did_you_mean
 
 if TYPE_CHECKING:
     from oddframe.discovery.catalog import Catalog, Entry
@@ -95,9 +94,9 @@ def _check(catalog: Catalog, entries: list[Entry], *, broken: int) -> None:
 
 
 def _check_model(path: Path | str) -> None:
-    from oddframe.discovery.locating import address_of
+    from oddframe.discovery.catalog import address_of
     from oddframe.model.modules import configured
-    from oddframe.recipe import Recipe
+    from oddframe.types.recipe import Recipe
     from oddframe_registry.bundle import read_bundle
 
     if isinstance(path, str):

@@ -6,7 +6,7 @@ import typer
 
 from oddframe.cli import options
 from oddframe.cli.terminal import say
-from oddframe.errors import ConfigError
+from oddframe.types.errors import ConfigError
 
 
 def push(
@@ -21,8 +21,8 @@ def push(
     ] = None,
 ) -> None:
     """Publish a trained model on the Hugging Face Hub, privately unless told otherwise."""
-    from oddframe.discovery.locating import address_of
-    from oddframe.model.loading import open_model
+    from oddframe.api import open_model
+    from oddframe.discovery.catalog import address_of
 
     if all_to and not (model or repo):
         targets = {name: f"{all_to}/{name}" for name in _own_trained_models()}

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddframe.cli import options, sinks
+from oddframe.cli.detectors import open_detectors
 from oddframe.cli.scan_printing import print_timelines
 from oddframe.cli.terminal import showing_progress
-from oddframe.errors import ConfigError
 
 if TYPE_CHECKING:
-    from oddframe.model.detector import Detector
+    pass
 
 
 def scan(
@@ -52,7 +52,9 @@ def scan(
     # The report first, so that the others may write inside its folder; then clips, whose paths the rest carry.
     destinations = {"report": report, "clips": clips, "csv": csv, "scores": scores, "webhook": webhook, "mqtt": mqtt}
     with sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened:
-        detector, unlearnt = _detector(model, find or [], normal or [], fps=fps, device=device)
+        (detector,), unlearnt = open_detectors(
+            [model] if model is not None else [], find or [], normal or [], fps=fps, device=device, precision=None
+        )
         with showing_progress() as progress:
             timelines = detector.scan_all(
                 paths,
@@ -70,23 +72,3 @@ def scan(
             failed = print_timelines(timelines, detector.labels, as_json=as_json, began_s=began_s)
     if failed or unlearnt:
         raise typer.Exit(1)
-
-
-def _detector(
-    model: str | None, find: list[str], normal: list[str], *, fps: float | None, device: str
-) -> tuple[Detector, int]:
-    """And how many of the normal videos could not be read."""
-    from oddframe.model.loading import open_model
-
-    if find and normal:
-        raise ConfigError("--find and --normal are two ways to look; give one of them")
-    usual = options.FIND_MODEL if find else options.NORMAL_MODEL if normal else options.DEFAULT_MODEL
-    detector = open_model(usual if model is None else model, device=device)
-    if find:
-        detector.find(find)
-    if not normal:
-        return detector, 0
-    if detector.recipe.loss is not None:
-        raise ConfigError(f"{model} learns from incidents; leave out --model, and --normal uses {usual}")
-    with showing_progress() as progress:
-        return detector, len(detector.fit_normal(normal, fps=fps, progress=progress).failed)

@@ -10,8 +10,8 @@ from oddframe.cli.terminal import say
 from oddframe.cli.text import clock, counted, printable
 
 if TYPE_CHECKING:
-    from oddframe.detection.events import Event
-    from oddframe.detection.timeline import Timeline
+    from oddframe.types.events import Event
+    from oddframe.types.timeline import Timeline
 
 _Row = tuple[str, str, str, str, str]
 

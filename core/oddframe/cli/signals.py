@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from weakref import WeakSet
 
-from oddframe.interrupts import interrupt
+from oddframe.pipeline.interrupts import interrupt
 
 SAME_REQUEST_S = 1.0  # `timeout` signals the process and then its group, and a closed terminal signals twice too
 _CHECK_EVERY_S = 0.2

@@ -10,8 +10,8 @@ import typer
 
 from oddframe.cli.options import parse_settings
 from oddframe.cli.terminal import say
-from oddframe.errors import ConfigError, OddframeError
-from oddframe.interrupts import uninterrupted
+from oddframe.pipeline.interrupts import uninterrupted
+from oddframe.types.errors import ConfigError, OddframeError
 
 if TYPE_CHECKING:
     from oddframe.interfaces.sink import Sink
@@ -42,9 +42,9 @@ def opened_sinks(
 
     The exit status is 1 if one of them loses a result.
     """
-    from oddframe.detection.delivering import open_sink
     from oddframe.discovery.catalog import installed
-    from oddframe.interfaces.faults import FaultSink
+    from oddframe.interfaces.sink import FaultSink
+    from oddframe.pipeline.delivery import open_sink
 
     sinks: list[Sink] = []
     failed = False

@@ -13,8 +13,8 @@ import typer
 
 from oddframe.cli.signals import Stopped, ending_on_signals
 from oddframe.cli.text import clock, printable
-from oddframe.errors import ConfigError, OddframeError
-from oddframe.progress import Progress
+from oddframe.types.errors import ConfigError, OddframeError
+from oddframe.types.progress import Progress
 
 _PLAIN_PROGRESS_EVERY_S = 10
 

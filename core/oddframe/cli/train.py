@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddframe.cli import options
-from oddframe.cli.figures import describe, exit_if_any_failed
+from oddframe.cli.metrics import describe, exit_if_any_failed
 from oddframe.cli.terminal import say, showing_progress
 from oddframe.cli.text import counted
-from oddframe.errors import OnlyNormalError
-from oddframe.progress import silent
-from oddframe.training.team import is_lead
+from oddframe.runtime.distributed import is_lead
+from oddframe.types.errors import OnlyNormalError
+from oddframe.types.progress import silent
 
 if TYPE_CHECKING:
-    from oddframe.evaluation.metrics import Evaluation
+    from oddframe.evaluation.evaluation import Evaluation
     from oddframe.training.fitting import TrainingReport
 
 _FEW_VIDEOS = 5
@@ -32,7 +32,7 @@ def train(
     device: options.Device = "auto",
 ) -> None:
     """Train a model on labelled videos. Run it again to resume."""
-    from oddframe.model.loading import open_model
+    from oddframe.api import open_model
 
     def fit(name: str) -> TrainingReport:
         detector = open_model(name, settings=options.parse_settings(settings), device=device)

@@ -13,12 +13,12 @@ import typer
 from oddframe.cli import options, sinks
 from oddframe.cli.signals import abandon_failed_stdout, until_stopped
 from oddframe.cli.terminal import say
-from oddframe.errors import ConfigError, OddframeError
-from oddframe.interrupts import uninterrupted
+from oddframe.pipeline.interrupts import uninterrupted
+from oddframe.types.errors import ConfigError, OddframeError
 
 if TYPE_CHECKING:
     from oddframe.interfaces.sink import Sink
-    from oddframe.live.watch import Watch
+    from oddframe.pipeline.live.watch import Watch
 
 _PRINT_GRACE_S = 2.0
 
@@ -46,8 +46,8 @@ def watch(
     device: options.Device = "auto",
 ) -> None:
     """Follow live cameras, and print each event and outage as it starts and as it ends."""
-    from oddframe.live.cameras import Camera, read_cameras
-    from oddframe.model.loading import open_model
+    from oddframe.api import open_model
+    from oddframe.pipeline.live.cameras import Camera, read_cameras
 
     wanted = [*map(Camera, urls or []), *(each for path in dict.fromkeys(cameras or []) for each in read_cameras(path))]
     if not wanted:

@@ -1,6 +1,7 @@
 """Everything that the installed plugins supply, looked up by name."""
 
 import functools
+import importlib
 import inspect
 import logging
 import pkgutil
@@ -12,11 +13,13 @@ from typing import Any, Literal
 
 import pluggy
 
-from oddframe import core
 from oddframe.discovery import hooks
 from oddframe.discovery.hooks import ComponentSpec, Kind, ModelSpec, StatusSpec
-from oddframe.errors import ConfigError, PluginError
-from oddframe.suggestions import did_you_mean
+from oddframe.types.config import Config
+from oddframe.types.errors import BundleError, ConfigError, PluginError, did_you_mean
+from oddframe.types.redaction import check_path
+from oddframe_registry.hub import SCHEME, Address
+from oddframe_registry.manifest import MANIFEST
 
 log = logging.getLogger(__name__)
 
@@ -92,9 +95,10 @@ class Catalog:
             component = pkgutil.resolve_name(target)
         except (Exception, SystemExit) as error:
             raise PluginError(f"{culprit} could not be imported: {type(error).__name__}: {error}") from error
-        if not (isinstance(component, type) and issubclass(component, getattr(core, _INTERFACES[kind]))):
+        interface = getattr(importlib.import_module(f"oddframe.interfaces.{kind}"), _INTERFACES[kind])
+        if not (isinstance(component, type) and issubclass(component, interface)):
             raise PluginError(f"{culprit} is not a subclass of core.{_INTERFACES[kind]}")
-        if not issubclass(getattr(component, "Config", object), core.Config):
+        if not issubclass(getattr(component, "Config", object), Config):
             raise PluginError(f"{culprit} has a Config that is not a subclass of core.Config")
         if inspect.isabstract(component):
             missing = ", ".join(sorted(vars(component)["__abstractmethods__"]))
@@ -129,3 +133,28 @@ def _specs_of(point: EntryPoint) -> list[ComponentSpec | ModelSpec | StatusSpec]
 @functools.cache
 def installed() -> Catalog:
     return Catalog(sorted(entry_points(group=hooks.PROJECT), key=lambda point: point.name))
+
+
+def locate(model: str | Path) -> Path | Address:
+    """A bundle folder, a recipe file, or an address on the Hub."""
+    path = Path(model)
+    if isinstance(model, str) and model.startswith(SCHEME):
+        return address_of(model)
+    check_path(model, what="the model's name", for_addresses=f"for a model on the Hub, write {SCHEME}USER/REPO")
+    if isinstance(model, str) and model in installed().names("model"):
+        if (path / MANIFEST).exists():
+            log.warning('using the installed model "%s"; for the folder of that name, write ./%s', model, model)
+    elif path.exists():
+        return path
+    elif isinstance(model, Path) or path.name != model or path.suffix == ".toml":
+        hub = f"; for a model on the Hub, write {SCHEME}{model}" if len(path.parts) == 2 and not path.suffix else ""
+        raise ConfigError(f"there is no bundle folder or recipe file at {model}{hub}")
+    place = installed().model(model).path  # if there is none, this raises with the nearest name
+    return place if isinstance(place, Path) else address_of(place)
+
+
+def address_of(text: str) -> Address:
+    try:
+        return Address.parse(text)
+    except BundleError as error:
+        raise ConfigError(str(error)) from error

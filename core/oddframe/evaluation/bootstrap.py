@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oddframe.evaluation.figures import Array
-from oddframe.training.splits import groups_of
+from oddframe.data.splits import groups_of
+from oddframe.evaluation.metrics import Array
 
 if TYPE_CHECKING:
-    from oddframe.evaluation.metrics import Evaluation
+    from oddframe.evaluation.evaluation import Evaluation
 
 DRAWS = 1000
 

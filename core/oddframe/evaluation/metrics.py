@@ -1,115 +1,139 @@
-"""A model's scores on labelled videos, and what follows from them."""
+"""Each figure, named for its protocol.
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+A figure is a function of how often each video counts, [R, V], and gives R values: counting every video once gives
+the figure itself, and the rows of a bootstrap give its interval in the same few matrix products.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
 
-from oddframe.evaluation import figures
-from oddframe.evaluation.bootstrap import Interval, interval, resampled
-from oddframe.evaluation.figures import Figure, Ranking
-from oddframe.evaluation.scored import ScoredVideo, summed_up
-from oddframe.interfaces.labels import Labels
+from oddframe.evaluation.scored import ScoredVideo, Span, seconds_within
+from oddframe.types.labels import NORMAL, Labels
+
+Array = NDArray[np.float64]
+Figure = Callable[[Array], Array]
+
+_CELLS_AT_ONCE = 2**21
 
 
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    labels: Labels
-    thresholds: dict[str, float]
-    videos: list[ScoredVideo] = field(repr=False)
-    seen_in_training: int = 0
-    """How many of the videos the model was trained or validated on."""
-    twins: dict[str, str] = field(default_factory=dict)
-    """Videos with an identical file in another split of the data, each with that file."""
-    failed: dict[str, str] = field(default_factory=dict)
-    """The sources that could not be read, and are in no figure, each with the reason."""
+def ratio(above: ArrayLike, below: ArrayLike) -> Figure:
+    """The sum over videos of `above`, divided by that of `below`."""
+    return lambda counts: _divided(counts @ np.asarray(above, float), counts @ np.asarray(below, float))
 
-    @cached_property
-    def figures(self) -> dict[str, float | None]:
-        """Those of the protocols that the data allows. One that it cannot give, as the AUC of one class, is None."""
-        values = {name: figure(np.ones((1, len(self.videos))))[0] for name, figure in self.formulas.items()}
-        return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
 
-    @cached_property
-    def intervals(self) -> dict[str, Interval]:
-        """Each figure's 95% interval, from resampling groups."""
-        return {name: interval(draws) for name, draws in resampled([self])[0].items()}
+def _divided(above: Array, below: Array) -> Array:
+    return np.divide(above, below, out=np.full_like(above, np.nan), where=below > 0)
 
-    @cached_property
-    def scores(self) -> NDArray[np.float32]:
-        """Each video's score for each label, [V, C]."""
-        return np.array([summed_up(video.labelled_steps, self.labels) for video in self.videos])
 
-    @cached_property
-    def predicted(self) -> list[str]:
-        """Each video's highest label among those that reach their thresholds, or else normal."""
-        scores = self.scores
-        if self.labels.has_normal:
-            raised = self.labels.alarms(scores) >= np.array([self.thresholds[name] for name in self.labels.names])
-            scores = np.c_[np.full(len(scores), -0.5), np.where(raised, scores, -1)]
-        return [self.labels.classes[at] for at in scores.argmax(axis=1)]
+class Ranking:
+    """Scores of moments that each weigh so much as normal and so much as an incident, [N, 2], and belong to a video."""
 
-    @property
-    def confusion_matrix(self) -> list[list[int]]:
-        """A row for each true class and a column for each predicted one, in the order of `labels.classes`."""
-        place = {name: at for at, name in enumerate(self.labels.classes)}
-        matrix = [[0] * len(place) for _ in place]
-        for video, predicted in zip(self.videos, self.predicted, strict=True):
-            matrix[place[video.label]][place[predicted]] += 1
-        return matrix
+    def __init__(self, scores: ArrayLike, weights: Array, owners: ArrayLike, videos: int) -> None:
+        distinct, ranks = np.unique(-np.asarray(scores), return_inverse=True)
+        # Neighbouring scores that only normal moments have can share a rank: no figure tells them apart.
+        found = np.bincount(ranks, weights[:, 1], len(distinct)) > 0
+        ranks = (np.cumsum(found | np.r_[True, found[:-1]]) - 1)[ranks]
+        shape = int(ranks.max(initial=0)) + 1, videos
+        self._normal, self._incident = (csr_array((side, (ranks, owners)), shape=shape) for side in weights.T)
 
-    @cached_property
-    def rankings(self) -> dict[str, Ranking]:
-        """What ROC curves are drawn from: per video, and where incidents have times, per frame."""
-        if not self.labels.has_normal:
-            return {}
-        rankings = {"video": figures.video_ranking(self.videos, self.labels.overall(self.scores))}
-        if any(video.timed and video.incidents for video in self.videos):
-            rankings["frame"] = figures.frame_ranking(self.videos, self.labels)
-        return rankings
+    def auc(self, counts: Array) -> Array:
+        """The area under the ROC curve: how often an incident outscores a normal moment, with a tie as half."""
+        return self._over(counts, lambda normal, incident: (incident.cumsum(0) - incident / 2) * normal, by_normal=True)
 
-    @cached_property
-    def formulas(self) -> dict[str, Figure]:
-        videos, classes, everything = self.videos, self.labels.classes, np.ones(len(self.videos))
-        right = [video.label == predicted for video, predicted in zip(videos, self.predicted, strict=True)]
-        formulas = {"video_accuracy": figures.ratio(right, everything)}
-        for top, fewest in [(1, 3), (5, 6)]:
-            if len(classes) >= fewest:
-                formulas[f"video_top{top}"] = figures.ratio(self._places <= top, everything)
-        if self.labels.has_normal:
-            flagged = np.array(self.predicted) != classes[0]
-            formulas |= figures.detection_figures(videos, self.rankings["video"], flagged)
-            if frames := self.rankings.get("frame"):
-                formulas |= figures.frame_figures(videos, frames)
-            formulas |= figures.event_figures(videos, timed=frames is not None)
-        return formulas
+    def average_precision(self, counts: Array) -> Array:
+        def terms(normal: Array, incident: Array) -> Array:
+            return incident * np.nan_to_num(_divided(incident.cumsum(0), (normal + incident).cumsum(0)))
 
-    @cached_property
-    def _places(self) -> NDArray[np.intp]:
-        """Where each video's true class comes by score, from 1, with no threshold. A tie counts against it."""
-        scores = self.scores
-        if self.labels.has_normal:  # normal scores what is left at the least normal step
-            scores = np.c_[1 - self.labels.overall(scores), scores]
-        own = scores[np.arange(len(scores)), [self.labels.classes.index(video.label) for video in self.videos]]
-        places: NDArray[np.intp] = (scores >= own[:, None]).sum(axis=1)
-        return places
+        return self._over(counts, terms, by_normal=False)
 
-    def to_dict(self, *, intervals: bool = True) -> dict[str, Any]:
-        """What `oddframe evaluate --json` prints."""
-        scored = zip(self.videos, self.predicted, self.labels.overall(self.scores).tolist(), strict=True)
-        return {
-            "figures": self.figures,
-            **({"intervals": self.intervals} if intervals else {}),
-            "classes": self.labels.classes,
-            "confusion_matrix": self.confusion_matrix,
-            "thresholds": self.thresholds,
-            "seen_in_training": self.seen_in_training,
-            "twins": self.twins,
-            "failed": self.failed,
-            "videos": [
-                {"source": video.source, "label": video.label, "predicted": predicted, "score": score}
-                for video, predicted, score in scored
-            ],
-        }
+    def curve(self) -> tuple[Array, Array]:
+        """The false and the true positive rate at each threshold, from the highest down."""
+        normal, incident = (np.r_[0, side.sum(axis=1).cumsum()] for side in (self._normal, self._incident))
+        return normal / normal[-1], incident / incident[-1]
+
+    def _over(self, counts: Array, terms: Callable[[Array, Array], Array], *, by_normal: bool) -> Array:
+        values = []
+        for rows in np.array_split(counts, min(len(counts), 1 + len(counts) * self._normal.shape[0] // _CELLS_AT_ONCE)):
+            normal, incident = self._normal @ rows.T, self._incident @ rows.T
+            total = incident.sum(0) * (normal.sum(0) if by_normal else normal.any(0))
+            values.append(_divided(terms(normal, incident).sum(0), total))
+        return np.concatenate(values)
+
+
+def video_ranking(videos: Sequence[ScoredVideo], scores: ArrayLike) -> Ranking:
+    incident = np.array([video.label != NORMAL for video in videos])
+    return Ranking(scores, np.c_[~incident, incident].astype(float), np.arange(len(videos)), len(videos))
+
+
+def frame_ranking(videos: Sequence[ScoredVideo], labels: Labels) -> Ranking:
+    """Every moment weighs the same, which at a steady frame rate is every frame."""
+    timed = [(index, video) for index, video in enumerate(videos) if video.timed]
+    return Ranking(
+        np.concatenate([labels.overall(video.steps.values) for _, video in timed]),
+        np.concatenate([video.seconds for _, video in timed]),
+        np.concatenate([np.full(len(video.seconds), index) for index, video in timed]),
+        len(videos),
+    )
+
+
+def detection_figures(videos: Sequence[ScoredVideo], ranking: Ranking, flagged: NDArray[np.bool_]) -> dict[str, Figure]:
+    """Per video: whether it holds an incident, of whatever kind."""
+    incident = np.array([video.label != NORMAL for video in videos])
+    return {
+        "video_precision": ratio(incident & flagged, flagged),
+        "video_recall": ratio(incident & flagged, incident),
+        "video_f1": ratio(2 * (incident & flagged), 1 * incident + flagged),
+        "video_false_positive_rate": ratio(~incident & flagged, ~incident),
+        "video_auc": ranking.auc,
+        "video_average_precision": ranking.average_precision,
+    }
+
+
+def frame_figures(videos: Sequence[ScoredVideo], ranking: Ranking) -> dict[str, Figure]:
+    anomalous = np.array([video.label != NORMAL for video in videos])
+    return {
+        "frame_auc": ranking.auc,
+        "frame_auc_anomalous_videos": lambda counts: ranking.auc(counts * anomalous),
+        "frame_average_precision": ranking.average_precision,
+    }
+
+
+def event_figures(videos: Sequence[ScoredVideo], *, timed: bool) -> dict[str, Figure]:
+    """An event is right if it overlaps an incident, and an incident is found if an event overlaps it."""
+    tallies = np.array([_tally(video) if video.timed else np.zeros(6) for video in videos])
+    right, false, found, incidents, normal_s, flagged_s = tallies.T
+    rate = {"false_alarms_per_hour": ratio(false, normal_s / 3600)}
+    if not timed:
+        return rate
+    return {
+        "frame_false_positive_rate": ratio(flagged_s, normal_s),  # one endless event is never a false one
+        "event_precision": ratio(right, right + false),
+        "event_recall": ratio(found, incidents),
+        **rate,
+    }
+
+
+def _tally(video: ScoredVideo) -> Array:
+    raised: list[Span] = []
+    for event in sorted(video.events):  # events of several labels at once are one alarm
+        if raised and event.start_s < raised[-1].end_s:
+            raised[-1] = raised[-1]._replace(end_s=max(raised[-1].end_s, event.end_s))
+        else:
+            raised.append(Span(event.start_s, event.end_s, event.label))
+    normal = [span for span in video.truth if span.label == NORMAL]
+    on_incident, on_normal = map(partial(_overlaps_s, raised), (video.incidents, normal))
+    counts = [
+        np.count_nonzero(on_incident),
+        np.count_nonzero((on_incident == 0) & (on_normal > 0)),  # an event in unlabelled footage is neither
+        np.count_nonzero(_overlaps_s(video.incidents, raised)),
+    ]
+    return np.array([*counts, len(video.incidents), video.seconds[:, 0].sum(), on_normal.sum()])
+
+
+def _overlaps_s(spans: list[Span], others: list[Span]) -> Array:
+    starts_s, ends_s = np.array([span[:2] for span in spans]).reshape(-1, 2).T
+    return seconds_within(others, starts_s, ends_s)

@@ -6,24 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-from oddframe.detection.events import EventTracker
-from oddframe.detection.windows import Scores
-from oddframe.errors import ConfigError, DataError, VideoError
-from oddframe.evaluation.metrics import Evaluation
+from oddframe.data.clips import Clip, load_clips
+from oddframe.data.identities import identify
+from oddframe.data.records import Data, read_records, with_one_incident
+from oddframe.data.splits import given_splits, say_twins
+from oddframe.evaluation.evaluation import Evaluation
 from oddframe.evaluation.run_files import check_run_destination, write_run
 from oddframe.evaluation.runs import Run, Trial
 from oddframe.evaluation.scored import ScoredVideo, Span
 from oddframe.evaluation.scoring import Scoring
-from oddframe.interfaces.dataset import NORMAL, Record
+from oddframe.interfaces.dataset import Record
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.model.state import Model
-from oddframe.progress import Progress
-from oddframe.recipe import EventConfig
-from oddframe.training.clips import Clip, load_clips
-from oddframe.training.data import Data, read_records, with_one_incident
-from oddframe.training.identities import identify
-from oddframe.training.splits import given_splits, say_twins
-from oddframe.training.team import is_lead
+from oddframe.model.model import Model
+from oddframe.pipeline.events import EventTracker
+from oddframe.runtime.distributed import is_lead
+from oddframe.types.errors import ConfigError, DataError, VideoError
+from oddframe.types.events import Scores
+from oddframe.types.labels import NORMAL
+from oddframe.types.progress import Progress
+from oddframe.types.recipe import EventConfig
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from oddframe.detection.events import Event
-from oddframe.detection.windows import Scores
-from oddframe.errors import ConfigError, DataError
-from oddframe.evaluation.metrics import Evaluation
+from oddframe.cache.store import replacing
+from oddframe.evaluation.evaluation import Evaluation
 from oddframe.evaluation.runs import Run, Trial
 from oddframe.evaluation.scored import ScoredVideo, Span
-from oddframe.interfaces.labels import Labels
-from oddframe.runtime.cache import replacing
+from oddframe.types.errors import ConfigError, DataError
+from oddframe.types.events import Event, Scores
+from oddframe.types.labels import Labels
 
 FORMAT_VERSION = 1
 INDEX = "run.json"

@@ -8,10 +8,10 @@ from functools import cached_property
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any, Self
 
-from oddframe.errors import DataError
 from oddframe.evaluation.bootstrap import Interval, interval, resampled
-from oddframe.evaluation.metrics import Evaluation
+from oddframe.evaluation.evaluation import Evaluation
 from oddframe.evaluation.scored import ScoredVideo
+from oddframe.types.errors import DataError
 
 if TYPE_CHECKING:
     from oddframe.training.fitting import TrainingReport

@@ -7,10 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.detection.events import Event
-from oddframe.detection.windows import Scores
-from oddframe.interfaces.dataset import NORMAL
-from oddframe.interfaces.labels import Labels
+from oddframe.types.events import Event, Scores
+from oddframe.types.labels import NORMAL, Labels
 
 
 class Span(NamedTuple):

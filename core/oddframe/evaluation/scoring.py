@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.detection.windows import Scorer, Scores, Window, Windower, score_windows
+from oddframe.data.clips import Clip
+from oddframe.data.feature_cache import CachedVideo
 from oddframe.evaluation.scored import summed_up
-from oddframe.interfaces.features import Features
-from oddframe.interfaces.labels import Labels
-from oddframe.recipe import WindowConfig
-from oddframe.training.clips import Clip
-from oddframe.training.feature_cache import CachedVideo
-from oddframe.training.team import Team
+from oddframe.model.windows import Scorer, Window, Windower, score_windows
+from oddframe.runtime.distributed import DistributedContext
+from oddframe.types.events import Scores
+from oddframe.types.features import Features
+from oddframe.types.labels import Labels
+from oddframe.types.recipe import WindowConfig
 
 _STEPS_AT_ONCE = 1024
 _BYTES_AT_ONCE = 2**22  # of features: a larger batch's maps leave the CPU's cache, and take fresh pages each time
@@ -37,7 +38,7 @@ class Scoring:
     reach: int | None
     window: WindowConfig
     labels: Labels
-    team: Team = field(default_factory=Team)
+    team: DistributedContext = field(default_factory=DistributedContext)
     encode: Callable[[Features], Features] | None = None
 
     def clip_scores(self, clips: Sequence[Clip]) -> NDArray[np.float32]:

@@ -1,1 +1,1 @@
-"""What plugins implement, and the records that pass between the parts."""
+"""What plugins implement."""

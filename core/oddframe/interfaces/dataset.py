@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, get_args
 
-from oddframe.errors import DataError
-from oddframe.interfaces.config import Component
-
-NORMAL = "normal"
+from oddframe.types.config import Component
+from oddframe.types.errors import DataError
 
 Split = Literal["train", "validation", "test"]
 

@@ -7,12 +7,11 @@ from typing import ClassVar, Literal
 
 from torch import Tensor, nn
 
-from oddframe.errors import ConfigError
-from oddframe.interfaces.config import Component
-from oddframe.interfaces.config import Config as Options
 from oddframe.interfaces.dataset import Record
-from oddframe.interfaces.features import Features, FeatureSpec, Sampling
-from oddframe.video.container import as_video_error
+from oddframe.types.config import Component
+from oddframe.types.config import Config as Options
+from oddframe.types.errors import ConfigError, as_video_error
+from oddframe.types.features import Features, FeatureSpec, Sampling
 from oddframe_registry.checksums import file_sha256
 
 

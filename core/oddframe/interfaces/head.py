@@ -8,9 +8,9 @@ from typing import ClassVar, NamedTuple
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from oddframe.errors import ConfigError
-from oddframe.interfaces.config import Component
-from oddframe.interfaces.features import FeatureSpec
+from oddframe.types.config import Component
+from oddframe.types.errors import ConfigError
+from oddframe.types.features import FeatureSpec
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from oddframe.errors import ConfigError
-from oddframe.interfaces.config import Component
 from oddframe.interfaces.head import HeadOutput
-from oddframe.interfaces.labels import Labels
+from oddframe.types.config import Component
+from oddframe.types.errors import ConfigError
+from oddframe.types.labels import Labels
 
 
 class Loss(Component, nn.Module, ABC):

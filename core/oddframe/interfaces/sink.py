@@ -1,61 +1,18 @@
 """Where results go: a report, files, or another program."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from oddframe.detection.events import Event
-from oddframe.detection.timeline import Timeline, described, wall_time
-from oddframe.detection.windows import Scores
-from oddframe.interfaces.config import Component
-from oddframe.interfaces.labels import Labels
-from oddframe.interfaces.recording import Recording
-from oddframe.recipe import EventConfig
-from oddframe.video.frames import Gap, Skipped
+from oddframe.types.config import Component
+from oddframe.types.events import Scores
+from oddframe.types.notices import Fault, FaultNotice, Notice, Source
+from oddframe.types.timeline import Timeline
 
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """A video or a camera, and what it is examined with. `name` holds no password."""
-
-    name: str
-    model: str
-    labels: Labels
-    thresholds: Mapping[str, float]
-    rule: EventConfig
-    """How its scores become events."""
-    path: Path | None = None
-    """None for a camera."""
-    recording: Recording | None = None
-    """None if there are no pictures, as for a file of features."""
-    started_at: datetime | None = None
-    """The wall-clock time at 0 s, if that is known."""
-    stream: int | None = None
-    """Which of the video streams in `path`, counted from 1, if `name` picks one."""
-
-    def time_at(self, seconds: float) -> datetime | None:
-        return wall_time(self.started_at, seconds)
-
-
-@dataclass(frozen=True)
-class Notice:
-    """An event or a gap has begun, or is `over`. Until then, its end and its score are only those so far."""
-
-    about: Event | Gap
-    over: bool
-    extras: dict[str, Any] = field(default_factory=dict, compare=False)
-    """JSON values that a sink adds for those after it, such as the path of a clip."""
-
-    def to_dict(self, source: Source) -> dict[str, Any]:
-        """The line that `oddframe watch` prints."""
-        kind = "event" if isinstance(self.about, Event) else "skipped" if isinstance(self.about, Skipped) else "gap"
-        fields = described(self.about, source.time_at)
-        if not self.over:
-            fields = {key: value for key, value in fields.items() if not key.startswith("end_")}
-        heading = {"type": f"{kind}_{'end' if self.over else 'start'}", "source": source.name, "model": source.model}
-        return heading | fields | self.extras
+log = logging.getLogger(__name__)
 
 
 class Sink(Component):
@@ -88,3 +45,34 @@ class Sink(Component):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class FaultSink(Sink):
+    """A sink that raises faults, or passes on those of others."""
+
+    lost = 0
+    """How many results it has lost for good, each with a warning. With any, a command's exit status is 1."""
+    on_fault: Callable[[Source, FaultNotice], None] | None = None
+    """Set by the scan or the watch that it serves."""
+    _open_fault: tuple[Source, Fault, float] | None = None
+
+    def fault(self, source: Source, notice: FaultNotice) -> None:
+        """Comes twice for each fault of any sink: as it begins, and when it is over."""
+
+    def begin_fault(self, source: Source, at_s: float, *, sink: str, reason: str) -> None:
+        """Does nothing while this sink's last fault is not over."""
+        if self._open_fault is None:
+            fault = Fault(at_s, at_s, sink, reason, datetime.now().astimezone())
+            self._open_fault = source, fault, time.monotonic()
+            if self.on_fault:
+                self.on_fault(source, FaultNotice(fault, over=False))
+            log.warning("%s", reason)
+
+    def end_fault(self) -> None:
+        """Does nothing if there is none."""
+        if self._open_fault:
+            (source, fault, began_s), self._open_fault = self._open_fault, None
+            fault = replace(fault, end_s=fault.start_s + time.monotonic() - began_s)
+            if self.on_fault:
+                self.on_fault(source, FaultNotice(fault, over=True))
+            log.info("the sink %s is saving again", fault.sink)

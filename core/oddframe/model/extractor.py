@@ -10,21 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from oddframe.cache.keys import cache_key, code_digest, dependencies_digest, library_version, weights_digest
 from oddframe.discovery.catalog import installed
 from oddframe.discovery.hooks import ComponentSpec, Kind
-from oddframe.errors import VideoError
 from oddframe.interfaces.dataset import Record
-from oddframe.interfaces.features import FeatureSpec, Sampling
-from oddframe.recipe import Part, Recipe
-from oddframe.runtime.cache import cache_key
-from oddframe.runtime.encoding import Encoder, random_steps
-from oddframe.runtime.fingerprints import code_digest, dependencies_digest, library_version, weights_digest
+from oddframe.pipeline.runner import Ended, Item, encode_sources
+from oddframe.runtime.batching import Encoder, random_steps
 from oddframe.runtime.graphs import Graph, GraphKey
-from oddframe.runtime.hardware import cores, limit_torch
-from oddframe.runtime.pipeline import Ended, Item, encode_sources
+from oddframe.runtime.hardware import limit_torch
 from oddframe.runtime.precision import Precision, offer_for, require_near
+from oddframe.types.errors import VideoError
+from oddframe.types.features import FeatureSpec, Sampling
+from oddframe.types.machine import cores
+from oddframe.types.recipe import Part, Recipe
+from oddframe.video.inputs import ReadOptions
 from oddframe.video.listing import find_videos
-from oddframe.video.reading import Reading
 from oddframe_registry.bundle import Weights
 from oddframe_registry.manifest import TrainingData
 
@@ -112,7 +112,7 @@ class FrozenExtractor:
         return FrozenExtractor(self._recipe.model_copy(update={"extractor": part}), None, self.device)
 
     def extract(
-        self, sources: Sequence[tuple[Path, float | None]], reading: Reading, progress: Callable[[float], None]
+        self, sources: Sequence[tuple[Path, float | None]], reading: ReadOptions, progress: Callable[[float], None]
     ) -> Iterator[Item]:
         """Each source's features and gaps, then its `Ended`. A source comes with its video's length, if known."""
         if self.reader is None:

@@ -4,12 +4,12 @@ import json
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oddframe.detection.windows import Scorer
-from oddframe.interfaces.labels import Labels
+from oddframe.cache.keys import weights_digest
 from oddframe.model.extractor import FrozenExtractor, module_of
-from oddframe.recipe import Recipe
-from oddframe.runtime.fingerprints import weights_digest
+from oddframe.model.windows import Scorer
 from oddframe.runtime.graphs import Graph, GraphKey
+from oddframe.types.labels import Labels
+from oddframe.types.recipe import Recipe
 from oddframe_registry.bundle import Weights
 
 if TYPE_CHECKING:

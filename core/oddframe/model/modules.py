@@ -1,9 +1,11 @@
 """Building a recipe's torch modules, and moving weights in and out of them."""
 
+import copy
 import textwrap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -13,15 +15,16 @@ from torch.nn.modules.module import (
     register_module_parameter_registration_hook,
 )
 
+from oddframe.cache.keys import weights_digest
 from oddframe.discovery.catalog import installed
 from oddframe.discovery.hooks import Kind
-from oddframe.errors import BundleError, ConfigError, PluginError
 from oddframe.interfaces.extractor import Extractor, FeatureReader
-from oddframe.interfaces.features import FeatureSpec, Sampling
 from oddframe.interfaces.head import HeadContext, HeadOutput, TemporalHead
-from oddframe.interfaces.labels import Labels
 from oddframe.interfaces.loss import Loss
-from oddframe.recipe import Part, Recipe
+from oddframe.types.errors import BundleError, ConfigError, PluginError
+from oddframe.types.features import FeatureSpec, Sampling
+from oddframe.types.labels import Labels
+from oddframe.types.recipe import Part, Recipe
 from oddframe_registry.bundle import Weights
 
 _SPARE_NUMBERS = 2**25  # for layers that a constructor makes and then drops
@@ -145,3 +148,30 @@ def _load(module: nn.Module, weights: Weights) -> None:
     except RuntimeError as error:
         reason = textwrap.shorten(str(error).partition("\n")[2], 300)
         raise BundleError(f"the stored weights do not fit {type(module).__name__} as it is set: {reason}") from error
+
+
+def edited_weights(edited: nn.Module, original: nn.Module) -> Weights | None:
+    """The weights of `edited`, in the types of `original`, of which it was a copy. None if they are still the same.
+
+    The values are compared, since `tensor.data` and NumPy views change them without a trace.
+    """
+    for ours, theirs in zip_longest(_layout(original), _layout(edited), fillvalue="nothing"):
+        if ours != theirs:
+            raise ConfigError(
+                f"{type(original).__name__} now has {theirs} where its recipe builds {ours}. A model follows changes "
+                "to its weights alone; other layers need a setting, or a plugin of your own"
+            )
+    converted = copy.deepcopy(original)
+    converted.load_state_dict(edited.state_dict())
+    weights = weights_of(converted)
+    return None if weights_digest(weights) == weights_digest(weights_of(original)) else weights
+
+
+def same_weights(first: nn.Module, second: nn.Module) -> bool:
+    ours, theirs = first.state_dict(), second.state_dict()
+    return ours.keys() == theirs.keys() and all(own.equal(theirs[name].to(own)) for name, own in ours.items())
+
+
+def _layout(module: nn.Module) -> list[str]:
+    layers = [f"{name} ({type(layer).__name__})" for name, layer in module.named_modules(remove_duplicate=False)]
+    return layers + sorted(f"{name} {list(tensor.shape)}" for name, tensor in module.state_dict().items())

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from oddframe.interfaces.head import TemporalHead
-from oddframe.interfaces.labels import Labels
 from oddframe.runtime.hardware import limit_torch
+from oddframe.types.labels import Labels
 
 limit_torch()  # here, since whatever trains, traces or scores with torch imports this module
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import onnx
 
-from oddframe.errors import OddframeError
-from oddframe.interfaces.features import FeatureSpec, Sampling
-from oddframe.runtime.fingerprints import weights_digest
+from oddframe.cache.keys import weights_digest
 from oddframe.runtime.graphs import Graph
 from oddframe.runtime.optimising import extractor_examples, first_line, optimise_and_store, source_stamps, store
 from oddframe.runtime.precision import Offer
 from oddframe.runtime.weightless import Backbone, add_weights, metadata_of
+from oddframe.types.errors import OddframeError
+from oddframe.types.features import FeatureSpec, Sampling
 from oddframe_registry.bundle import Weights
 
 if TYPE_CHECKING:

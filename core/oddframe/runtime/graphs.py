@@ -12,10 +12,9 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.runtime.cache import cache_folder, cache_key, replacing
-from oddframe.runtime.fingerprints import code_digest, dependencies_digest, unchanged
+from oddframe.cache.keys import cache_key, code_digest, dependencies_digest, unchanged
+from oddframe.cache.store import cache_folder, limit_bytes, replacing, touch, trim
 from oddframe.runtime.precision import Precision
-from oddframe.storage.room import limit_bytes, touch, trim
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads; it reports home by default
 import onnxruntime
@@ -27,7 +26,8 @@ log = logging.getLogger(__name__)
 _SHARE_OF_CACHE = 0.25
 
 SHARED_CODE = (
-    *(f"oddframe.interfaces.{name}" for name in ("extractor", "features", "head", "labels", "layers")),
+    *(f"oddframe.interfaces.{name}" for name in ("extractor", "head", "layers")),
+    *("oddframe.types.features", "oddframe.types.labels"),
     *("oddframe.runtime.eager", "oddframe.runtime.head_outputs"),
 )
 """The modules of the core that a first-party component's graph is computed by."""

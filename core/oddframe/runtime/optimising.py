@@ -9,13 +9,13 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from oddframe.interfaces.features import Sampling
+from oddframe.cache.keys import editable_sources
+from oddframe.runtime.batching import random_steps
 from oddframe.runtime.conv3d import to_conv2d
-from oddframe.runtime.encoding import random_steps
-from oddframe.runtime.fingerprints import editable_sources
 from oddframe.runtime.graphs import Graph, store_graph
 from oddframe.runtime.int8 import to_int8
 from oddframe.runtime.precision import Precision, require_near
+from oddframe.types.features import Sampling
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.errors import ConfigError
-from oddframe.runtime.hardware import has_vnni
+from oddframe.types.errors import ConfigError
+from oddframe.types.machine import has_vnni
 
 if TYPE_CHECKING:
     from oddframe.interfaces.extractor import Extractor

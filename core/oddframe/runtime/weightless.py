@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from safetensors import safe_open
 
-from oddframe.runtime.fingerprints import library_version
+from oddframe.cache.keys import library_version
 from oddframe_registry.pretrained import Pretrained
 
 

@@ -3,11 +3,11 @@
 import tempfile
 from pathlib import Path
 
-from oddframe.errors import DataError
 from oddframe.interfaces.dataset import Record
 from oddframe.model.modules import configured
-from oddframe.recipe import Part
 from oddframe.testing.promises import Options, require
+from oddframe.types.errors import DataError
+from oddframe.types.recipe import Part
 
 
 def check_dataset(name: str, root: str | Path, options: Options = None) -> None:

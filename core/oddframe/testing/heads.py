@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from oddframe.interfaces.features import FeatureSpec
 from oddframe.interfaces.head import Footage, NormalHead, TemporalHead, TextHead
 from oddframe.model.modules import build_head, configured, seeded
 from oddframe.testing import promises
 from oddframe.testing.promises import Options, require, require_same
+from oddframe.types.features import FeatureSpec
 
 
 def check_head(name: str, options: Options = None, *, features: FeatureSpec | None = None) -> None:

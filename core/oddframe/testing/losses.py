@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 
 from oddframe.interfaces.head import HeadOutput
-from oddframe.interfaces.labels import Labels
 from oddframe.interfaces.loss import BagLoss, Bags, Loss
 from oddframe.model.modules import build_loss, seeded
 from oddframe.testing import promises
 from oddframe.testing.promises import Options, require, require_same
+from oddframe.types.labels import Labels
 
 _STEPS = 6
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 
 from oddframe import __version__
+from oddframe.api import load, open_model
 from oddframe.interfaces.extractor import Extractor, FeatureReader
 from oddframe.interfaces.head import TemporalHead
-from oddframe.model.loading import load, open_model
 from oddframe.model.modules import build_extractor, build_head, weights_of
 from oddframe.testing import promises
 from oddframe.testing.extractors import varied_steps

@@ -7,9 +7,9 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
-from oddframe.interfaces.config import Component
 from oddframe.model.modules import seeded, weights_of
-from oddframe.recipe import Part, Recipe
+from oddframe.types.config import Component
+from oddframe.types.recipe import Part, Recipe
 from oddframe_registry.bundle import Weights
 
 Options = Mapping[str, Any] | None

@@ -9,17 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from oddframe.detection.delivering import deliver, open_sink
-from oddframe.detection.events import Event
-from oddframe.detection.timeline import Timeline
-from oddframe.errors import ConfigError
-from oddframe.interfaces.labels import Labels
-from oddframe.interfaces.sink import Notice, Sink, Source
-from oddframe.recipe import EventConfig
-from oddframe.recordings.files import recording_of
+from oddframe.interfaces.sink import Sink
+from oddframe.pipeline.delivery import deliver, open_sink
 from oddframe.testing.clips import write_clip
 from oddframe.testing.promises import Options, require
-from oddframe.video.frames import Gap, Skipped
+from oddframe.types.errors import ConfigError
+from oddframe.types.events import Event
+from oddframe.types.frames import Gap, Skipped
+from oddframe.types.labels import Labels
+from oddframe.types.notices import Notice, Source
+from oddframe.types.recipe import EventConfig
+from oddframe.types.timeline import Timeline
+from oddframe.video.clips.files import recording_of
 
 _LABEL = '=<b>"día"/..'
 

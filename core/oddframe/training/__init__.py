@@ -1,1 +1,1 @@
-"""Labelled data, its cached features, splits and the training loop."""
+"""Fitting heads, the training loop, distributed training and experiments."""

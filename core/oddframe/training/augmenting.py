@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2 import functional
 
-from oddframe.recipe import AugmentConfig
+from oddframe.types.recipe import AugmentConfig
 
 
 def random_change(

@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from oddframe.data.clips import Clip
 from oddframe.evaluation.scoring import targets_of
 from oddframe.interfaces.head import HeadOutput
 from oddframe.interfaces.loss import BagLoss, Bags
-from oddframe.training.clips import Clip
 from oddframe.training.learner import Learner
 
 # An epoch goes through a few clips several times. With one update an epoch, a head hardly leaves its first weights.

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from oddframe.runtime.cache import replacing
-from oddframe.training.team import Team
+from oddframe.cache.store import replacing
+from oddframe.runtime.distributed import DistributedContext
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Checkpoint:
 
     path: Path
     parts: dict[str, Any]
-    team: Team
+    team: DistributedContext
     _warned: bool = False
 
     def save(self, standing: Standing) -> None:

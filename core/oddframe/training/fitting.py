@@ -10,25 +10,26 @@ from typing import get_args
 import torch
 
 from oddframe import __version__
-from oddframe.evaluation.metrics import Evaluation
+from oddframe.cache.store import cache_folder
+from oddframe.data.clips import Clip
+from oddframe.data.normal_footage import CachedFootage
+from oddframe.data.splits import groups_of, say_twins
+from oddframe.evaluation.evaluation import Evaluation
 from oddframe.evaluation.protocol import measure
 from oddframe.evaluation.scoring import Scoring, targets_of
 from oddframe.evaluation.thresholds import choose_thresholds
-from oddframe.interfaces.dataset import NORMAL, Split
+from oddframe.interfaces.dataset import Split
 from oddframe.interfaces.head import NormalHead, TemporalHead
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.modules import build_head, build_loss, packages_of, weights_of
-from oddframe.progress import Progress
-from oddframe.recipe import Recipe
-from oddframe.runtime.cache import cache_folder
+from oddframe.runtime.distributed import DistributedContext
 from oddframe.training.checkpoints import Standing
-from oddframe.training.clips import Clip
 from oddframe.training.learner import Learner, scoring_with
 from oddframe.training.loop import train
-from oddframe.training.normal_footage import CachedFootage
 from oddframe.training.preparing import Plan, Prepared
-from oddframe.training.splits import groups_of, say_twins
-from oddframe.training.team import Team
+from oddframe.types.labels import NORMAL
+from oddframe.types.progress import Progress
+from oddframe.types.recipe import Recipe
 from oddframe.video.low_rate import TOO_LOW
 from oddframe_registry.bundle import Weights
 from oddframe_registry.manifest import Manifest, TrainingData
@@ -65,7 +66,7 @@ class Fitted:
             self.checkpoint.unlink()
 
 
-def fit_plan(prepared: Prepared, plan: Plan, team: Team, progress: Progress) -> Fitted:
+def fit_plan(prepared: Prepared, plan: Plan, team: DistributedContext, progress: Progress) -> Fitted:
     recipe, assigned, twins = plan
     labels, extractor, failed = prepared.labels, prepared.extractor, prepared.failed
     say_twins(twins, "the second of each pair is left out")

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from oddframe.data.records import Data
 from oddframe.evaluation.run_files import check_run_destination, write_run
 from oddframe.evaluation.runs import Run, Trial
-from oddframe.model.state import Model
-from oddframe.progress import Progress
-from oddframe.training.data import Data
+from oddframe.model.model import Model
+from oddframe.runtime.distributed import joined
 from oddframe.training.fitting import TrainingReport, fit_plan
 from oddframe.training.preparing import prepare
-from oddframe.training.team import joined
+from oddframe.types.progress import Progress
 from oddframe_registry.bundle import check_destination, write_bundle
 
 

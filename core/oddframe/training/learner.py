@@ -9,20 +9,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from oddframe.detection.windows import pad
-from oddframe.errors import ConfigError
+from oddframe.data.feature_cache import CachedVideo
 from oddframe.evaluation.scoring import Scoring
 from oddframe.interfaces.extractor import Extractor
-from oddframe.interfaces.features import Features
 from oddframe.interfaces.head import HeadOutput, TemporalHead
-from oddframe.interfaces.labels import Labels
 from oddframe.interfaces.loss import Loss
-from oddframe.recipe import Recipe
+from oddframe.model.windows import pad
+from oddframe.runtime.distributed import DistributedContext
 from oddframe.runtime.eager import Eager, StepScores
-from oddframe.training.feature_cache import CachedVideo
 from oddframe.training.ranks import Ranks
-from oddframe.training.team import Team
 from oddframe.training.whole_batch import WholeBatch
+from oddframe.types.errors import ConfigError
+from oddframe.types.features import Features
+from oddframe.types.labels import Labels
+from oddframe.types.recipe import Recipe
 
 Windows = Sequence[tuple[CachedVideo, range]]
 Change = Callable[[Tensor], Tensor]
@@ -32,7 +32,13 @@ class Learner(nn.Module):
     """The cached steps are features, or if it has an `extractor` to train, pixels. A loss may have weights too."""
 
     def __init__(
-        self, extractor: Extractor | None, head: TemporalHead, loss: Loss, recipe: Recipe, device: str, team: Team
+        self,
+        extractor: Extractor | None,
+        head: TemporalHead,
+        loss: Loss,
+        recipe: Recipe,
+        device: str,
+        team: DistributedContext,
     ) -> None:
         super().__init__()
         self.extractor, self.head, self.loss = extractor, head, loss
@@ -95,7 +101,7 @@ class Learner(nn.Module):
         return replace(scoring, encode=encode)
 
 
-def scoring_with(head: TemporalHead, labels: Labels, recipe: Recipe, device: str, team: Team) -> Scoring:
+def scoring_with(head: TemporalHead, labels: Labels, recipe: Recipe, device: str, team: DistributedContext) -> Scoring:
     return Scoring(Eager(StepScores(head, labels), device), head.reach, recipe.window, labels, team)
 
 

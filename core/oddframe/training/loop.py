@@ -10,18 +10,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from oddframe.errors import ConfigError, OddframeError
-from oddframe.evaluation.figures import Ranking
+from oddframe.data.clips import Clip
+from oddframe.evaluation.metrics import Ranking
 from oddframe.evaluation.scoring import targets_of
 from oddframe.model.modules import seeded
-from oddframe.progress import Progress
-from oddframe.recipe import TrainingConfig
 from oddframe.training.batches import Examples, examples_for
 from oddframe.training.checkpoints import Checkpoint, Standing
-from oddframe.training.clips import Clip
 from oddframe.training.learner import Learner
 from oddframe.training.optimizer import AdamW
 from oddframe.training.ranks import Ranks
+from oddframe.types.errors import ConfigError, OddframeError
+from oddframe.types.progress import Progress
+from oddframe.types.recipe import TrainingConfig
 
 _WARM_UP = 0.1  # of a cosine schedule
 _LARGEST_REUSED_BYTES = 2**25 - 2**16  # by glibc

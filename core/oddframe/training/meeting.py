@@ -13,7 +13,7 @@ from functools import cache
 from torch.distributed import PrefixStore, Store  # type: ignore[attr-defined]
 from torch.distributed.rendezvous import rendezvous
 
-from oddframe.errors import OddframeError
+from oddframe.types.errors import OddframeError
 
 log = logging.getLogger(__name__)
 

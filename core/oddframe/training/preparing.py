@@ -6,26 +6,25 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import NamedTuple
 
+from oddframe.cache.keys import cache_key, dependencies_digest, weights_digest
+from oddframe.data.clips import Clip
+from oddframe.data.normal_footage import ANOMALY, read_with_normal
+from oddframe.data.records import Data, labels_of, read_records, title_and_credit
+from oddframe.data.splits import assign_splits, without_twins
 from oddframe.discovery.catalog import installed
-from oddframe.errors import ConfigError, DataError
-from oddframe.interfaces.dataset import NORMAL, Record, Split
+from oddframe.interfaces.dataset import Record, Split
 from oddframe.interfaces.head import NormalHead, TextHead
-from oddframe.interfaces.labels import Labels
 from oddframe.interfaces.loss import BagLoss, Loss
 from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.model import Model
 from oddframe.model.modules import build_head, build_loss
-from oddframe.model.state import Model
-from oddframe.progress import Progress
-from oddframe.recipe import Recipe
-from oddframe.runtime.cache import cache_key
-from oddframe.runtime.fingerprints import dependencies_digest, weights_digest
-from oddframe.training.clips import Clip
-from oddframe.training.data import Data, labels_of, read_records, title_and_credit
-from oddframe.training.normal_footage import ANOMALY, read_with_normal
+from oddframe.runtime.distributed import DistributedContext
 from oddframe.training.sharing import load_together
-from oddframe.training.splits import assign_splits, without_twins
-from oddframe.training.team import Team
-from oddframe.video.video import check_fps
+from oddframe.types.errors import ConfigError, DataError
+from oddframe.types.labels import NORMAL, Labels
+from oddframe.types.progress import Progress
+from oddframe.types.recipe import Recipe
+from oddframe.video.source import check_fps
 from oddframe_registry.bundle import Bundle
 
 log = logging.getLogger(__name__)
@@ -84,7 +83,9 @@ class Prepared:
         return Plan(recipe, [assigned.get(at) for at in range(len(clips))], twins)
 
 
-def prepare(model: Model, data: Data, team: Team, *, fps: float | None, progress: Progress, measured: bool) -> Prepared:
+def prepare(
+    model: Model, data: Data, team: DistributedContext, *, fps: float | None, progress: Progress, measured: bool
+) -> Prepared:
     """If the result is to be `measured`, the data needs incidents."""
     check_fps(fps)
     records, labels, loss = _read(model, data)
@@ -153,7 +154,7 @@ def _warn_of_weak_labels(clips: list[Clip]) -> None:
         )
 
 
-def _check_all_agree(prepared: Prepared, team: Team) -> None:
+def _check_all_agree(prepared: Prepared, team: DistributedContext) -> None:
     """Each process draws the whole batch for itself, so they need the same clips, in the same order."""
     unread = "".join(f" and could not read {name} ({why})" for name, why in list(prepared.failed.items())[:1])
     own = prepared.model_key(prepared.recipe), prepared.data_key(), f"has {len(prepared.clips)} clips{unread}"

@@ -21,11 +21,11 @@ from torch.distributed import GradBucket  # type: ignore[attr-defined]
 from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
-from oddframe import errors
-from oddframe.progress import Progress
+from oddframe.runtime.distributed import DistributedContext
 from oddframe.training.logs import quiet
 from oddframe.training.meeting import fresh_store
-from oddframe.training.team import Team
+from oddframe.types import errors
+from oddframe.types.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _FAILURE = "failure"
 _abandoned: list[Ranks] = []  # freeing a group blocks until what it was waiting for has come
 
 
-class Ranks(Team):
+class Ranks(DistributedContext):
     """It makes groups of its own, so a program that uses torch.distributed too keeps its own as they are."""
 
     def __init__(self, device: str) -> None:

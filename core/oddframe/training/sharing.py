@@ -4,19 +4,19 @@ import uuid
 from contextlib import suppress
 from functools import partial
 
-from oddframe.errors import DataError
+from oddframe.cache.store import cache_folder
+from oddframe.data.clips import Clip, load_clips
+from oddframe.data.feature_cache import caching
 from oddframe.interfaces.dataset import Record
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.progress import Progress
-from oddframe.runtime.cache import cache_folder
-from oddframe.training.clips import Clip, load_clips
-from oddframe.training.feature_cache import caching
+from oddframe.runtime.distributed import DistributedContext
 from oddframe.training.logs import quiet
-from oddframe.training.team import Team
+from oddframe.types.errors import DataError
+from oddframe.types.progress import Progress
 
 
 def load_together(
-    team: Team,
+    team: DistributedContext,
     records: list[Record],
     extractor: FrozenExtractor,
     *,
@@ -37,7 +37,7 @@ def load_together(
     return load(records)
 
 
-def _sharing_the_cache(team: Team) -> list[int]:
+def _sharing_the_cache(team: DistributedContext) -> list[int]:
     """The ranks whose files this one can see. Neither a path nor a machine's name would tell."""
     folder = cache_folder("runs")
     own = folder / f"{uuid.uuid4().hex}.present"

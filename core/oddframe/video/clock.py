@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from av import VideoFrame
 
-from oddframe.video.frames import Frame, Gap, Skipped
+from oddframe.types.frames import Frame, Gap, Skipped
 
 DAMAGED, MISSING, CUT_SHORT = "damaged data", "missing frames", "the file is cut short"
 NO_KEYFRAME = "the recording starts between keyframes"
@@ -28,7 +28,7 @@ _END_SLACK_S = 0.25
 
 
 @dataclass(frozen=True)
-class Shot:
+class DecodedFrame:
     """An intact picture, its own timestamp if it has one, and how many frames were lost just before it."""
 
     image: VideoFrame | None
@@ -57,7 +57,7 @@ class Bounds:
     why_late: str = DAMAGED
 
 
-def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[Frame | Gap]:
+def place(shots: Iterable[DecodedFrame], bounds: Bounds, nominal_s: float) -> Iterator[Frame | Gap]:
     """Frames and gaps that follow each other without overlap or hole. `nominal_s` is the stated frame interval."""
     usual_s: float | None = None
     briefest_s = math.inf
@@ -85,7 +85,9 @@ def place(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[F
             yield shot.shown(start_s, next_s)
 
 
-def _ending(start_s: float, shot: Shot, stamp_s: float, bounds: Bounds, usual_s: float) -> Iterator[Frame | Gap]:
+def _ending(
+    start_s: float, shot: DecodedFrame, stamp_s: float, bounds: Bounds, usual_s: float
+) -> Iterator[Frame | Gap]:
     """The last frame, and a gap for whatever should have followed it."""
     shown_s = min(shot.duration_s if shot.duration_s > _SHORTEST_FRAME_S else usual_s, LONGEST_FRAME_S)
     end_s = start_s + shown_s
@@ -105,7 +107,7 @@ def _ending(start_s: float, shot: Shot, stamp_s: float, bounds: Bounds, usual_s:
         yield Gap(end_s, end_s + (stamped_s if stamped_s > counted_s / 2 else counted_s), DAMAGED)
 
 
-def _clocked(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterator[tuple[float, Shot]]:
+def _clocked(shots: Iterable[DecodedFrame], bounds: Bounds, nominal_s: float) -> Iterator[tuple[float, DecodedFrame]]:
     """Each shot with a time that is later than the one before, whatever its timestamp does."""
     offset_s: float | None = None
     time_s: float | None = None
@@ -131,7 +133,7 @@ def _clocked(shots: Iterable[Shot], bounds: Bounds, nominal_s: float) -> Iterato
         yield time_s, shot
 
 
-def _is_stray(before_s: float, stamp_s: float, coming: _LookAhead[Shot]) -> bool:
+def _is_stray(before_s: float, stamp_s: float, coming: _LookAhead[DecodedFrame]) -> bool:
     """Whether one timestamp lies far from two neighbours that agree with each other."""
     following = None if abs(stamp_s - before_s) < _RESTART_S else coming.ahead(1)
     if following is None or following.stamp_s is None or following.stamp_s < before_s:

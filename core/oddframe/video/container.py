@@ -11,7 +11,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
-from oddframe.errors import VideoError
+from oddframe.types.errors import VideoError, as_video_error
 from oddframe.video.fragments import MendedFile, broken_stretches
 
 _MAX_SIDE = 8192
@@ -46,15 +46,6 @@ _LISTS = {
     b"<mpd": "a streaming manifest",
     b"v=0": "a stream description (SDP)",
 }
-
-
-@contextmanager
-def as_video_error() -> Iterator[None]:
-    """Turn the file system's refusal to give up a source into that source's error."""
-    try:
-        yield
-    except OSError as error:
-        raise VideoError(str(error.strerror).lower()) from error
 
 
 def check_file(path: Path) -> bytes:

@@ -7,7 +7,7 @@ import av
 from av import Packet, VideoFrame
 from av.video.stream import VideoStream
 
-from oddframe.runtime.hardware import cores
+from oddframe.types.machine import cores
 from oddframe.video.container import MAX_PIXELS
 
 

@@ -13,17 +13,16 @@ from typing import Any
 from av import Packet, VideoFrame
 from av.video.stream import VideoStream
 
-from oddframe.errors import VideoError
-from oddframe.video.clock import DAMAGED, MISSING, NO_KEYFRAME, Bounds, Shot, place
+from oddframe.types.errors import VideoError
+from oddframe.types.frames import Box, Frame, Gap, Skipped
+from oddframe.video.clock import DAMAGED, MISSING, NO_KEYFRAME, Bounds, DecodedFrame, place
 from oddframe.video.container import RAW_STREAMS, SIZE_LIMIT, STILL_PICTURE
 from oddframe.video.decoder import Decoder
-from oddframe.video.frames import Frame, Gap, Skipped
-from oddframe.video.groups import Group, TimedPacket, grouped
+from oddframe.video.gop import Group, TimedPacket, grouped
 from oddframe.video.packets import PacketReader
-from oddframe.video.regions import Box
-from oddframe.video.skimming import skimmed, why_not_skip
+from oddframe.video.source import ASSUMED_FPS, FPS_RANGE, Video
+from oddframe.video.still_footage import skimmed, why_not_skip
 from oddframe.video.streams import open_stream, split_stream
-from oddframe.video.video import ASSUMED_FPS, FPS_RANGE, Video
 
 _COUNTED = "frames lost in a gap cannot be counted in this file, so the times after it may be early"
 _LONGEST_AVI_FRAME_S = 10.0
@@ -44,10 +43,9 @@ class VideoFile(Video):
         *,
         quick: bool = False,
         ignore: Sequence[Box] = (),
-        threads: int | None = None,
     ) -> None:
         super().__init__(path, fps)
-        self._quick, self._ignore, self._threads = quick, ignore, threads
+        self._quick, self._ignore = quick, ignore
 
     def __iter__(self) -> Iterator[Frame | Gap]:
         # Some cameras break the standard harmlessly in every frame. Strict decoding then gives nothing at all.
@@ -121,12 +119,12 @@ class VideoFile(Video):
         *,
         raw: bool,
         strict: bool,
-    ) -> Iterator[Shot]:
+    ) -> Iterator[DecodedFrame]:
         stream = packets.stream
         tick_s = float(stream.time_base or 0)
         stated = stream.sample_aspect_ratio or 1
         aspect = Fraction(stated.numerator, stated.denominator)
-        decoder = Decoder(stream, strict=strict, threads=self._threads)
+        decoder = Decoder(stream, strict=strict, threads=self.threads)
         # These containers store only the order of decoding, and FFmpeg's guesses at the rest drift.
         by_dts = packets.format in ("avi", "asf") and stream.codec_context.name in ("h264", "hevc")
         count, interrupted = 0, False
@@ -134,12 +132,12 @@ class VideoFile(Video):
         for each, lost in self._pictures(packets, chosen, decoder):
             image = each if isinstance(each, VideoFrame) else None
             if raw:
-                shot = Shot(image, (count + lost) * nominal_s, nominal_s, lost, aspect)
+                shot = DecodedFrame(image, (count + lost) * nominal_s, nominal_s, lost, aspect)
             else:
                 stamp = each.pts if image is None else image.best_effort_timestamp
                 stamp = each.dts if by_dts or (stamp is None and image is None) else stamp
                 duration_s = (each.duration or 0) * tick_s
-                shot = Shot(image, None if stamp is None else stamp * tick_s, duration_s, lost, aspect)
+                shot = DecodedFrame(image, None if stamp is None else stamp * tick_s, duration_s, lost, aspect)
             if count == 0:
                 bounds.late_s, bounds.why_late = _late_start(packets, shot, nominal_s, first_start_s, raw=raw)
             interrupted |= bool(count and lost)
@@ -175,7 +173,7 @@ class VideoFile(Video):
 
 
 def _late_start(
-    packets: PacketReader, first: Shot, nominal_s: float, start_s: float | None, *, raw: bool
+    packets: PacketReader, first: DecodedFrame, nominal_s: float, start_s: float | None, *, raw: bool
 ) -> tuple[float, str]:
     """How much of the video comes before its first intact picture, and why that cannot be shown."""
     extent, least_s = packets.extent, max(1.0, 4 * nominal_s)

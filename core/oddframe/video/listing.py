@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from oddframe.errors import VideoError
-from oddframe.video.container import as_video_error
+from oddframe.types.errors import VideoError, as_video_error
 from oddframe.video.sniffing import OTHER_SUFFIXES, PICTURE_SUFFIXES, VIDEO_SUFFIXES, may_hold_video
 
 log = logging.getLogger(__name__)

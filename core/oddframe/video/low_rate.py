@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.video.frames import Frame, Gap
-from oddframe.video.steps import Step, StepSampler
+from oddframe.types.frames import Frame, Gap
+from oddframe.video.sampling import Step, StepSampler
 
 TOO_LOW = "the frame rate is too low"
 

@@ -11,7 +11,7 @@ from av.video.stream import VideoStream
 
 from oddframe.video.container import format_of
 from oddframe.video.extent import Extent
-from oddframe.video.losses import FRAMING_BYTES, AviAligner, SkipWatcher
+from oddframe.video.packet_loss import FRAMING_BYTES, AviAligner, SkipWatcher
 
 _MAX_FAILED_READS = 1000  # in a row: a reader that cannot get past damage fails for ever
 

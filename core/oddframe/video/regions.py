@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.errors import ConfigError
-
-Box = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the picture as it is shown."""
+from oddframe.types.errors import ConfigError
+from oddframe.types.frames import Box
 
 _MOST_REGIONS = 1000
 _GREY = 128

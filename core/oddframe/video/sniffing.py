@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 import av
 
-from oddframe.errors import VideoError
+from oddframe.types.errors import VideoError
 from oddframe.video.container import open_container, video_streams
 
 _VIDEO_SUFFIXES = """

@@ -12,7 +12,7 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from oddframe.errors import VideoError
+from oddframe.types.errors import VideoError
 from oddframe.video.container import check_decodable, format_of, open_container, video_streams
 from oddframe.video.late_streams import late_streams
 

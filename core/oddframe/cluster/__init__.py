@@ -1,1 +1,0 @@
-"""Sharing files among the workers of a Ray cluster."""

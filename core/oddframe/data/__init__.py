@@ -1,0 +1,1 @@
+"""Labelled footage: its records, clips, splits and cached features."""

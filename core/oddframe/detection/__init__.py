@@ -1,1 +1,0 @@
-"""From features to scores to events, and a scan of files."""

@@ -1,0 +1,115 @@
+"""A model's scores on labelled videos, and what follows from them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddframe.evaluation import metrics as figures
+from oddframe.evaluation.bootstrap import Interval, interval, resampled
+from oddframe.evaluation.metrics import Figure, Ranking
+from oddframe.evaluation.scored import ScoredVideo, summed_up
+from oddframe.types.labels import Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    labels: Labels
+    thresholds: dict[str, float]
+    videos: list[ScoredVideo] = field(repr=False)
+    seen_in_training: int = 0
+    """How many of the videos the model was trained or validated on."""
+    twins: dict[str, str] = field(default_factory=dict)
+    """Videos with an identical file in another split of the data, each with that file."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """The sources that could not be read, and are in no figure, each with the reason."""
+
+    @cached_property
+    def figures(self) -> dict[str, float | None]:
+        """Those of the protocols that the data allows. One that it cannot give, as the AUC of one class, is None."""
+        values = {name: figure(np.ones((1, len(self.videos))))[0] for name, figure in self.formulas.items()}
+        return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
+
+    @cached_property
+    def intervals(self) -> dict[str, Interval]:
+        """Each figure's 95% interval, from resampling groups."""
+        return {name: interval(draws) for name, draws in resampled([self])[0].items()}
+
+    @cached_property
+    def scores(self) -> NDArray[np.float32]:
+        """Each video's score for each label, [V, C]."""
+        return np.array([summed_up(video.labelled_steps, self.labels) for video in self.videos])
+
+    @cached_property
+    def predicted(self) -> list[str]:
+        """Each video's highest label among those that reach their thresholds, or else normal."""
+        scores = self.scores
+        if self.labels.has_normal:
+            raised = self.labels.alarms(scores) >= np.array([self.thresholds[name] for name in self.labels.names])
+            scores = np.c_[np.full(len(scores), -0.5), np.where(raised, scores, -1)]
+        return [self.labels.classes[at] for at in scores.argmax(axis=1)]
+
+    @property
+    def confusion_matrix(self) -> list[list[int]]:
+        """A row for each true class and a column for each predicted one, in the order of `labels.classes`."""
+        place = {name: at for at, name in enumerate(self.labels.classes)}
+        matrix = [[0] * len(place) for _ in place]
+        for video, predicted in zip(self.videos, self.predicted, strict=True):
+            matrix[place[video.label]][place[predicted]] += 1
+        return matrix
+
+    @cached_property
+    def rankings(self) -> dict[str, Ranking]:
+        """What ROC curves are drawn from: per video, and where incidents have times, per frame."""
+        if not self.labels.has_normal:
+            return {}
+        rankings = {"video": figures.video_ranking(self.videos, self.labels.overall(self.scores))}
+        if any(video.timed and video.incidents for video in self.videos):
+            rankings["frame"] = figures.frame_ranking(self.videos, self.labels)
+        return rankings
+
+    @cached_property
+    def formulas(self) -> dict[str, Figure]:
+        videos, classes, everything = self.videos, self.labels.classes, np.ones(len(self.videos))
+        right = [video.label == predicted for video, predicted in zip(videos, self.predicted, strict=True)]
+        formulas = {"video_accuracy": figures.ratio(right, everything)}
+        for top, fewest in [(1, 3), (5, 6)]:
+            if len(classes) >= fewest:
+                formulas[f"video_top{top}"] = figures.ratio(self._places <= top, everything)
+        if self.labels.has_normal:
+            flagged = np.array(self.predicted) != classes[0]
+            formulas |= figures.detection_figures(videos, self.rankings["video"], flagged)
+            if frames := self.rankings.get("frame"):
+                formulas |= figures.frame_figures(videos, frames)
+            formulas |= figures.event_figures(videos, timed=frames is not None)
+        return formulas
+
+    @cached_property
+    def _places(self) -> NDArray[np.intp]:
+        """Where each video's true class comes by score, from 1, with no threshold. A tie counts against it."""
+        scores = self.scores
+        if self.labels.has_normal:  # normal scores what is left at the least normal step
+            scores = np.c_[1 - self.labels.overall(scores), scores]
+        own = scores[np.arange(len(scores)), [self.labels.classes.index(video.label) for video in self.videos]]
+        places: NDArray[np.intp] = (scores >= own[:, None]).sum(axis=1)
+        return places
+
+    def to_dict(self, *, intervals: bool = True) -> dict[str, Any]:
+        """What `oddframe evaluate --json` prints."""
+        scored = zip(self.videos, self.predicted, self.labels.overall(self.scores).tolist(), strict=True)
+        return {
+            "figures": self.figures,
+            **({"intervals": self.intervals} if intervals else {}),
+            "classes": self.labels.classes,
+            "confusion_matrix": self.confusion_matrix,
+            "thresholds": self.thresholds,
+            "seen_in_training": self.seen_in_training,
+            "twins": self.twins,
+            "failed": self.failed,
+            "videos": [
+                {"source": video.source, "label": video.label, "predicted": predicted, "score": score}
+                for video, predicted, score in scored
+            ],
+        }

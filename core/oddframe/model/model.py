@@ -1,0 +1,148 @@
+"""What a Detector is at one moment: a recipe, and the stored weights that still fit it."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Self
+
+from oddframe import core
+from oddframe.discovery.catalog import installed
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.head import Head
+from oddframe.types.errors import NotTrainedError
+from oddframe.types.labels import Labels
+from oddframe.types.recipe import Recipe
+from oddframe_registry.bundle import Bundle, Weights
+from oddframe_registry.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+Metrics = dict[str, dict[str, float | None]]
+
+_DEFAULT_THRESHOLD = 0.5  # a logit of 0
+_EDITED = "Its weights were changed after it learned from the data above, and its accuracy has not been measured since."
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Training, calibrating and describing each make a new one, so a step that fails changes nothing."""
+
+    name: str
+    recipe: Recipe
+    extractor: FrozenExtractor
+    head: Head
+    stored: Bundle | None
+    """The head that was last trained, and how. If its options have changed since, it serves only to fine-tune."""
+    trained: bool
+
+    @classmethod
+    def of(cls, name: str, recipe: Recipe, bundle: Bundle | None, device: str) -> Self:
+        weights, taught_by, stored, trained = None, None, None, False
+        if bundle:
+            manifest, before = bundle.manifest, Recipe.parse(bundle.manifest.recipe)
+            same_extractor = before.extractor.name == recipe.extractor.name
+            # What an extractor has learned still holds at another rate or size.
+            taught_by = manifest.data if manifest.extractor_trained and same_extractor else None
+            if taught_by or before.extractor == recipe.extractor:
+                weights = _under("extractor.", bundle.weights)
+            if same_extractor and before.head.name == recipe.head.name:
+                metrics = _metrics_under(recipe, manifest.metrics, before)
+                stored = Bundle(manifest.model_copy(update={"metrics": metrics}), _under("head.", bundle.weights))
+            trained = _behind_the_head(before) == _behind_the_head(recipe)
+        extractor = FrozenExtractor(recipe, weights, device, taught_by)
+        return cls(name, recipe, extractor, _head(recipe, extractor, stored if trained else None), stored, trained)
+
+    @property
+    def manifest(self) -> Manifest:
+        """Raises `NotTrainedError` if it has none."""
+        if not (self.trained and self.stored):
+            raise NotTrainedError(what_it_needs(self.name, self.recipe))
+        return self.stored.manifest
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        return {label: self.manifest.thresholds[label] for label in self.manifest.labels}
+
+    def with_head(self, manifest: Manifest, weights: Weights, extractor: FrozenExtractor | None = None) -> Self:
+        recipe, extractor, stored = (
+            Recipe.parse(manifest.recipe),
+            extractor or self.extractor,
+            Bundle(manifest, weights),
+        )
+        return type(self)(self.name, recipe, extractor, _head(recipe, extractor, stored), stored, trained=True)
+
+    def with_manifest(self, manifest: Manifest) -> Self:
+        """The same head, with other thresholds, figures or credits."""
+        return replace(self, stored=Bundle(manifest, self.head.weights))
+
+    def with_edited_head(self, weights: Weights) -> Self:
+        """Nothing that was measured or chosen for the old weights holds for these. The data's credit is still owed."""
+        thresholds = dict.fromkeys(self.manifest.labels, _DEFAULT_THRESHOLD)
+        manifest = self.manifest.model_copy(update={"thresholds": thresholds, "metrics": {}, "limits": _EDITED})
+        stored = Bundle(manifest, weights)
+        return replace(self, head=_head(self.recipe, self.extractor, stored), stored=stored)
+
+    def start(self) -> Bundle | None:
+        """The head that training goes on from."""
+        if not self.recipe.training.fine_tune:
+            return None
+        if self.stored is None:
+            log.warning("there is no trained head to fine-tune, so training starts from random weights")
+        return Bundle(self.manifest, self.head.weights) if self.trained else self.stored
+
+    def bundle(self) -> Bundle:
+        # The loss and the training settings stay those that the weights came from.
+        recipe = self.manifest.recipe | self.recipe.model_dump(mode="json", include={"window", "events"})
+        weights = {f"extractor.{name}": values for name, values in self.extractor.weights.items()}
+        weights |= {f"head.{name}": values for name, values in self.head.weights.items()}
+        return Bundle(self.manifest.model_copy(update={"recipe": recipe}), weights)
+
+    def check(self) -> None:
+        """Cached graphs show that it has been built before."""
+        if not (self.trained and self.extractor.cached_graph and self.head.cached_scorer()):
+            from oddframe.model.modules import configured
+
+            configured("head", self.recipe.head)  # before the extractor, which may be a long download
+            if not self.trained and self.recipe.loss:
+                configured("loss", self.recipe.loss)
+            _ = self.head.module
+
+
+def threshold_free(metrics: Metrics) -> Metrics:
+    """The metrics that follow from the scores alone, whatever turns those into events."""
+    kept = {
+        how: {name: value for name, value in measured.items() if "auc" in name or "average_precision" in name}
+        for how, measured in metrics.items()
+    }
+    return {how: measured for how, measured in kept.items() if measured}
+
+
+def _metrics_under(recipe: Recipe, metrics: Metrics, measured_with: Recipe) -> Metrics:
+    """Those that still hold under `recipe`."""
+    if recipe.window != measured_with.window:
+        return {}
+    return metrics if recipe.events == measured_with.events else threshold_free(metrics)
+
+
+def _head(recipe: Recipe, extractor: FrozenExtractor, trained: Bundle | None) -> Head:
+    if trained is None:
+        return Head(recipe, extractor, Labels(("incident",), recipe.labels.exclusive), None)
+    labels = Labels(tuple(trained.manifest.labels), recipe.labels.exclusive, trained.manifest.has_normal)
+    return Head(recipe, extractor, labels, trained.weights)
+
+
+def _behind_the_head(recipe: Recipe) -> tuple[object, ...]:
+    """What a head's weights were trained for."""
+    return recipe.extractor, recipe.head, recipe.labels, recipe.window.steps
+
+
+def _under(prefix: str, weights: Weights) -> Weights:
+    return {name.removeprefix(prefix): values for name, values in weights.items() if name.startswith(prefix)}
+
+
+def what_it_needs(name: str, recipe: Recipe) -> str:
+    if recipe.loss is None and issubclass(installed().component("head", recipe.head.name), core.TextHead):
+        return f'"{name}" needs words: `--find TEXT`, or `detector.find(TEXTS)` in Python.'
+    return (
+        f'"{name}" has no trained head, so it gives no scores. Train one with '
+        f"`oddframe train {name} DATA --out DIR`, or with `detector.fit(DATA)` in Python."
+    )

@@ -1,0 +1,102 @@
+"""A whole model as one ONNX graph, for programs that have no oddframe."""
+
+import copy
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from oddframe import __version__
+from oddframe.cache.store import replacing
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.model.head import Head
+from oddframe.runtime.compiler import checked
+from oddframe.runtime.eager import StepScores
+from oddframe.runtime.head_outputs import ScoresAndLogits
+from oddframe.runtime.onnx_export import to_onnx
+from oddframe.runtime.optimising import Examples, extractor_examples
+from oddframe.types.errors import BundleError, PluginError
+from oddframe.types.recipe import Recipe, WindowConfig
+
+
+class _Windowed(nn.Module):
+    """`Windower` for all the steps at once: features [N, P, D] to scores and logits, both [N, C]."""
+
+    def __init__(self, scores: ScoresAndLogits, window: WindowConfig) -> None:
+        super().__init__()
+        self.scores, self.steps, self.hop = scores, window.steps, window.hop
+
+    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
+        places = torch.arange(features.shape[0])
+        last_start = (places[-1] + 1 - self.steps).clamp(min=0)
+        # How many windows there are must follow from the shape alone.
+        count = (torch.sym_max(features.shape[0] - self.steps, 0) + self.hop - 1) // self.hop + 1
+        starts = torch.minimum(torch.arange(count) * self.hop, last_start)
+        taken = starts[:, None] + torch.arange(self.steps)
+        mask = taken <= places[-1]
+        outputs = self.scores(features[torch.minimum(taken, places[-1])] * mask[..., None, None], mask)
+        first_owns = (self.steps + self.hop) // 2
+        owners = torch.minimum((places - first_owns + self.hop).clamp(min=0), last_start + self.hop - 1) // self.hop
+        return tuple(each.flatten(0, 1)[owners * self.steps + places - starts[owners]] for each in outputs)
+
+
+def export(
+    recipe: Recipe,
+    extractor: FrozenExtractor,
+    head: Head,
+    thresholds: Mapping[str, float],
+    path: Path,
+    *,
+    overwrite: bool,
+) -> None:
+    """The graph is written only if it agrees with the modules, on clips of several lengths."""
+    if os.path.lexists(path) and not (overwrite and path.suffix.lower() == ".onnx" and path.is_file()):
+        raise BundleError(f"{path} exists; --overwrite (overwrite=True in Python) replaces an earlier .onnx file")
+    windowed = _Windowed(ScoresAndLogits(StepScores(copy.deepcopy(head.module).cpu(), head.labels)), recipe.window)
+    described: dict[str, Any] = {"oddframe_version": __version__, "labels": head.labels.names, "thresholds": thresholds}
+    described |= recipe.model_dump(include={"window", "events"}) | {"exclusive": head.labels.exclusive}
+    steps, hop, rng = recipe.window.steps, recipe.window.hop, np.random.default_rng(0)
+    features = [
+        [rng.standard_normal((n, *extractor.features.shape), np.float32)] for n in (steps + 2 * hop + 1, 1, steps)
+    ]
+    features.append([np.zeros((steps, *extractor.features.shape), np.float32)])
+    try:
+        # Apart, since noise gives a pretrained network much the same features at every step, and would show little.
+        parts = {"head/": _exported(windowed, features)}
+        if extractor.reader is None:
+            module = copy.deepcopy(extractor.module).cpu()
+            parts = {"extractor/": _exported(module, extractor_examples(module.sampling)), **parts}
+            described["sampling"] = module.sampling.model_dump()
+    except Exception as error:  # a plugin may use anything
+        raise PluginError(f"the model cannot be exported: {str(error).splitlines()[0]}") from error
+    model = _chained(parts, len(head.labels.names))
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in described.items()})
+    with replacing(path) as file:
+        file.write(model.SerializeToString())
+
+
+def _exported(module: nn.Module, examples: Examples) -> onnx.ModelProto:
+    """With only its first output."""
+    model = to_onnx(module, examples[0], free_axes=1)
+    checked(model, module, examples, {})
+    del model.graph.output[1:]
+    return model
+
+
+def _chained(parts: Mapping[str, onnx.ModelProto], labels: int) -> onnx.ModelProto:
+    """One after another, from an input called `steps` to an output called `scores`."""
+    model, *later = (onnx.compose.add_prefix(part, prefix) for prefix, part in parts.items())
+    for part in later:
+        model = onnx.compose.merge_models(model, part, [(model.graph.output[0].name, part.graph.input[0].name)])
+    graph = model.graph
+    graph.node.insert(0, onnx.helper.make_node("Identity", ["steps"], [graph.input[0].name]))
+    graph.node.append(onnx.helper.make_node("Identity", [graph.output[0].name], ["scores"]))
+    graph.input[0].name, graph.input[0].type.tensor_type.shape.dim[0].dim_param = "steps", "N"
+    graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("scores", onnx.TensorProto.FLOAT, ["N", labels]))
+    return model

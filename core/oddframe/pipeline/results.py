@@ -1,0 +1,108 @@
+"""A folder of finished scans: for each video, what `scan --json` prints, and every step's score beside it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oddframe.cache.keys import Stamp
+from oddframe.cache.store import replacing
+from oddframe.types.errors import ConfigError, DataError, OddframeError
+from oddframe.types.events import Event
+from oddframe.types.frames import Gap, Skipped
+from oddframe.types.timeline import Timeline
+from oddframe.video.listing import OUTPUT_MARK
+
+_FORMAT = 1
+_NAME_BYTES = 80
+_SCAN_KEY, _VIDEO_KEY = 12, 20  # hexadecimal digits
+
+
+class Results:
+    """The part of `folder` for one model and one set of options, which `key` stands for.
+
+    A result is named for the state of its video, so none is ever replaced by that of other footage.
+    """
+
+    def __init__(self, folder: Path, model: str, key: str) -> None:
+        self._folder = folder / f"scan-{key[:_SCAN_KEY]}"
+        self._model = model
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            (self._folder / OUTPUT_MARK).touch()
+        except OSError as error:
+            raise ConfigError(f"results cannot be kept in {folder}: {error.strerror}") from error
+
+    def path(self, source: str, stamp: Stamp) -> Path:
+        name = re.sub(r"[^\w-]+", "_", Path(source).resolve().name).encode()[:_NAME_BYTES].decode(errors="ignore")
+        return self._folder / f"{name}-{stamp.key[:_VIDEO_KEY]}.json"
+
+    def has(self, path: Path) -> bool:
+        try:
+            _read(path, mapped=True)
+        except DataError:  # absent, or damaged
+            return False
+        return True
+
+    def read(self, path: Path, source: str) -> Timeline:
+        """Under the names that this scan uses."""
+        return _read(path, source=source, model=self._model)
+
+    def keep(self, path: Path, timeline: Timeline) -> None:
+        """The JSON is written last, and marks the result as whole."""
+        stored = {"format": _FORMAT, **timeline.to_dict(), "labels": list(timeline.label_scores)}
+        stored["exact"] = {name: list(map(vars, getattr(timeline, name))) for name in ("events", "gaps", "skipped")}
+        steps = np.column_stack([timeline.times_s, timeline.scores, *timeline.label_scores.values()])
+        try:
+            with replacing(path.with_suffix(".npy")) as file:
+                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(steps))
+                file.write(steps.data)  # `np.save` would not say why a write failed
+                file.flush()
+                os.fsync(file.fileno())
+            with replacing(path) as file:
+                file.write(json.dumps(stored).encode() + b"\n")
+        except OSError as error:
+            raise OddframeError(
+                f"the result of {timeline.source} could not be written to {self._folder}: {error.strerror}. "
+                "Those before it are whole, and the same command goes on from there"
+            ) from error
+
+
+def read_scans(folder: str | Path) -> Iterator[Timeline]:
+    """Every result that scans have kept in `folder`, of any model, and of videos that have since changed or gone."""
+    try:  # `glob` would pass over a folder that cannot be read
+        scans = [each for each in Path(folder).iterdir() if each.name.startswith("scan-") and not each.is_file()]
+        return map(_read, sorted(file for scan in scans for file in scan.iterdir() if file.suffix == ".json"))
+    except OSError as error:
+        if isinstance(error, FileNotFoundError | NotADirectoryError) and Path(error.filename) == Path(folder):
+            raise DataError(f"there is no folder of results at {folder}") from error
+        raise DataError(f"the results in {error.filename} could not be read: {error.strerror}") from error
+
+
+def _read(path: Path, *, mapped: bool = False, **names: str) -> Timeline:
+    try:
+        stored: dict[str, Any] = json.loads(path.read_bytes()) | names
+        if stored["format"] != _FORMAT:
+            raise DataError(f"{path} has format {stored['format']}, which needs a later oddframe")
+        steps, exact = np.load(path.with_suffix(".npy"), mmap_mode="r" if mapped else None), stored["exact"]
+        overall, *scores = steps[: 1 if mapped else None, 2:].T.astype(np.float32, order="C")
+        return Timeline(
+            stored["source"],
+            stored["model"],
+            events=[Event(**each | {"box": each["box"] and tuple(each["box"])}) for each in exact["events"]],
+            gaps=[Gap(**each) for each in exact["gaps"]],
+            times_s=steps[:, :2],
+            scores=overall,
+            label_scores=dict(zip(stored["labels"], scores, strict=True)),
+            notes=stored["notes"],
+            skipped=[Skipped(**each) for each in exact["skipped"]],
+            ignored=tuple(map(tuple, stored.get("ignored", ()))),
+            started_at=datetime.fromisoformat(stored["start_time"]) if "start_time" in stored else None,
+        )
+    except (OSError, EOFError, ValueError, LookupError, TypeError) as error:
+        raise DataError(f"{path} is not a whole result of a scan: {error}") from error

@@ -1,0 +1,119 @@
+"""What sinks are told: the source that is being examined, and each event, gap or fault as it starts and ends."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from oddframe.types.events import Event
+from oddframe.types.frames import Gap, Skipped
+from oddframe.types.labels import Labels
+from oddframe.types.recipe import EventConfig
+from oddframe.types.recording import Recording
+
+
+def wall_time(started_at: datetime | None, seconds: float) -> datetime | None:
+    return started_at and started_at + timedelta(seconds=round(seconds, 3))
+
+
+def described(found: Event | Gap, time_at: Callable[[float], datetime | None]) -> dict[str, Any]:
+    """As JSON values."""
+    fields = _rounded(vars(found))
+    if box := fields.pop("box", None):
+        fields["box"] = [round(edge, 3) for edge in box]
+    for key, seconds in [("start_time", found.start_s), ("end_time", found.end_s)]:
+        if time := time_at(seconds):
+            fields[key] = _written(time)
+    return fields
+
+
+def _written(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds")
+
+
+def _rounded(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: round(value, 3 if key.endswith("_s") else 6) if isinstance(value, float) else value
+        for key, value in fields.items()
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A video or a camera, and what it is examined with. `name` holds no password."""
+
+    name: str
+    model: str
+    labels: Labels
+    thresholds: Mapping[str, float]
+    rule: EventConfig
+    """How its scores become events."""
+    path: Path | None = None
+    """None for a camera."""
+    recording: Recording | None = None
+    """None if there are no pictures, as for a file of features."""
+    started_at: datetime | None = None
+    """The wall-clock time at 0 s, if that is known."""
+    stream: int | None = None
+    """Which of the video streams in `path`, counted from 1, if `name` picks one."""
+
+    def time_at(self, seconds: float) -> datetime | None:
+        return wall_time(self.started_at, seconds)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """An event or a gap has begun, or is `over`. Until then, its end and its score are only those so far."""
+
+    about: Event | Gap
+    over: bool
+    extras: dict[str, Any] = field(default_factory=dict, compare=False)
+    """JSON values that a sink adds for those after it, such as the path of a clip."""
+
+    def to_dict(self, source: Source) -> dict[str, Any]:
+        """The line that `oddframe watch` prints."""
+        kind = "event" if isinstance(self.about, Event) else "skipped" if isinstance(self.about, Skipped) else "gap"
+        fields = described(self.about, source.time_at)
+        if not self.over:
+            fields = {key: value for key, value in fields.items() if not key.startswith("end_")}
+        heading = {"type": f"{kind}_{'end' if self.over else 'start'}", "source": source.name, "model": source.model}
+        return heading | fields | self.extras
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A time in which a sink could not save its output. The footage was still examined."""
+
+    start_s: float
+    """On the clock of the source that the sink was serving. The fault concerns every source."""
+    end_s: float
+    sink: str
+    reason: str
+    started_at: datetime
+
+
+@dataclass(frozen=True)
+class FaultNotice:
+    """A fault has begun, or is `over`. It has the attributes of a `Notice`."""
+
+    about: Fault
+    over: bool
+    extras: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    def to_dict(self, source: Source) -> dict[str, Any]:
+        """The line that `oddframe watch` prints."""
+        fault = self.about
+        ended_at = fault.started_at + timedelta(seconds=fault.end_s - fault.start_s)
+        fields = {
+            "type": "fault_end" if self.over else "fault_start",
+            "source": source.name,
+            "model": source.model,
+            "start_s": round(fault.start_s, 3),
+            "end_s": round(fault.end_s, 3),
+            "sink": fault.sink,
+            "reason": fault.reason,
+            "start_time": fault.started_at.isoformat(timespec="milliseconds"),
+            "end_time": ended_at.isoformat(timespec="milliseconds"),
+        }
+        return {key: value for key, value in fields.items() if self.over or not key.startswith("end_")} | self.extras

@@ -1,0 +1,38 @@
+import threading
+import time
+
+from oddframe.pipeline.live.scheduler import Place, Scheduler
+
+
+def test_a_permit_goes_to_the_oldest_ticket_and_a_turn_sends_a_camera_to_the_back():
+    turns, served = Scheduler(1), []
+    first, second, third = places = [Place(turns, turn_s=6) for _ in range(3)]
+    assert first.wait(time.monotonic())
+
+    def work(place):
+        served.append(place.wait(time.monotonic()) and places.index(place))
+        place.rest()
+
+    threads = [threading.Thread(target=work, args=[place]) for place in (third, second)]
+    for thread in threads:
+        thread.start()
+    while len(turns._waiting) < 2:
+        time.sleep(0.01)
+    first.examined(5)
+    assert first.wait(time.monotonic())
+    assert served == []
+    first.examined(1)
+    work(first)
+    assert served == [1, 2, 0]
+
+
+def test_a_stretch_may_run_late_only_until_it_is_long_enough(monkeypatch):
+    monkeypatch.setattr(Place, "LATE_S", 30)
+    monkeypatch.setattr(Place, "LATEST_S", 150)
+    place, late_s = Place(Scheduler(1), turn_s=6), time.monotonic() - 40
+    assert not place.wait(late_s)
+    assert place.wait(time.monotonic())
+    place.examined(5)
+    assert place.wait(late_s)
+    place.examined(1)
+    assert not place.wait(late_s)
