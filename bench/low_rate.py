@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from oddframe import core
-from oddframe.video.listing import find_videos
+from oddframe.video.finder import find_videos
 from oddframe.video.low_rate import LowRateFilter
 from oddframe.video.sampling import StepSampler
 

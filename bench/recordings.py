@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from oddframe.video.padding import padded_packet
+from oddframe.video.decoder import padded_packet
 
 FPS = 25
 

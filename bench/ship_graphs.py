@@ -23,7 +23,7 @@ from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.runtime.compiler import require_agreement
 from oddframe.runtime.graphs import GraphKey
-from oddframe.runtime.optimising import extractor_examples
+from oddframe.runtime.rewrites import extractor_examples
 from oddframe.runtime.weightless import Backbone, add_weights, metadata_of
 from oddframe.types.features import FeatureSpec
 from oddframe.types.labels import Labels

@@ -14,7 +14,7 @@ from typing import Any, Self
 import av
 from av.video.stream import VideoStream
 
-from oddframe.video.padding import padded_packet
+from oddframe.video.decoder import padded_packet
 
 _OTHER_SERVERS = ("api", "metrics", "pprof", "playback", "rtmp", "hls", "webrtc", "srt")
 

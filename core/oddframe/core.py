@@ -79,10 +79,10 @@ if TYPE_CHECKING:
     from oddframe.types.recording import Recording as Recording
     from oddframe.types.timeline import Timeline as Timeline
     from oddframe.types.urls import Url as Url
+    from oddframe.video.finder import OUTPUT_MARK as OUTPUT_MARK
+    from oddframe.video.finder import find_videos as find_videos
     from oddframe.video.inputs import frame_times as frame_times
     from oddframe.video.inputs import read_video as read_video
-    from oddframe.video.listing import OUTPUT_MARK as OUTPUT_MARK
-    from oddframe.video.listing import find_videos as find_videos
     from oddframe_registry.pretrained import Pretrained as Pretrained
 else:
     # The list above is the only one. With Python 3.15, its lines become `lazy from`, and this part goes.

@@ -12,7 +12,7 @@ import pytest
 from footage import COLOURS, plain, read_all, scene, write_video
 from http_camera import HttpCamera
 from oddframe import core
-from oddframe.video.clips.files import recording_of
+from oddframe.video.clips.recordings import recording_of
 
 
 def contents(folder):

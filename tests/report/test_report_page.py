@@ -17,7 +17,7 @@ from footage import scene, write_video
 from oddframe import core
 from oddframe.data.records import read_records
 from oddframe.types.recipe import EventConfig
-from oddframe.video.clips.files import recording_of
+from oddframe.video.clips.recordings import recording_of
 
 _PAUSE_AT = """(video, time) => new Promise((done) => {
   video.pause();

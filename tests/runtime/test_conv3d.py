@@ -7,9 +7,9 @@ from onnx import helper, numpy_helper
 from torch import nn
 
 from oddframe.runtime.compiler import compile_module
-from oddframe.runtime.conv3d import to_conv2d
 from oddframe.runtime.eager import Eager
 from oddframe.runtime.graphs import Graph
+from oddframe.runtime.rewrites import to_conv2d
 from oddframe_plugins.branch_fusion.extractors import BranchFusionExtractor
 
 

@@ -14,13 +14,11 @@ from oddframe.model.head import Head
 from oddframe.model.modules import build_head
 from oddframe.runtime import precision, weightless
 from oddframe.runtime.compiler import head_examples, require_agreement
-from oddframe.runtime.eager import StepScores
-from oddframe.runtime.filling import fill_backbone, fill_head
+from oddframe.runtime.eager import ScoresAndLogits, StepScores
 from oddframe.runtime.graphs import SHARED_CODE, Graph, onnxruntime
-from oddframe.runtime.head_outputs import ScoresAndLogits
-from oddframe.runtime.optimising import extractor_examples
 from oddframe.runtime.precision import Offer
-from oddframe.runtime.weightless import Backbone, metadata_of
+from oddframe.runtime.rewrites import extractor_examples
+from oddframe.runtime.weightless import Backbone, fill_backbone, fill_head, metadata_of
 from oddframe.types.features import FeatureSpec
 
 FIRST_SCAN = """

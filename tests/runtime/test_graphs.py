@@ -11,11 +11,10 @@ from oddframe.model.head import Head
 from oddframe.runtime import onnx_export
 from oddframe.runtime.batching import random_steps
 from oddframe.runtime.compiler import checked, compile_head, head_examples, require_agreement
-from oddframe.runtime.eager import StepScores
+from oddframe.runtime.eager import ScoresAndLogits, StepScores
 from oddframe.runtime.graphs import Graph, GraphKey, onnxruntime
-from oddframe.runtime.head_outputs import ScoresAndLogits
-from oddframe.runtime.int8 import to_int8
 from oddframe.runtime.onnx_export import to_onnx
+from oddframe.runtime.rewrites import to_int8
 
 SCAN = """
 import os, sys

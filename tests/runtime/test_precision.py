@@ -10,7 +10,8 @@ from toy_plugin.parts import Colour
 from oddframe import core
 from oddframe.data.feature_cache import FeatureCache
 from oddframe.model import extractor as frozen
-from oddframe.runtime import int8, precision
+from oddframe.runtime import precision
+from oddframe.runtime import rewrites as int8
 from oddframe.runtime.batching import random_steps
 from oddframe.runtime.eager import Eager, HalfEager
 from oddframe.runtime.precision import Offer, offer_for

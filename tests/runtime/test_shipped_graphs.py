@@ -11,10 +11,9 @@ from footage import write_video
 from oddframe import core
 from oddframe.model.head import Head
 from oddframe.runtime.compiler import head_examples, require_agreement
-from oddframe.runtime.eager import StepScores
+from oddframe.runtime.eager import ScoresAndLogits, StepScores
 from oddframe.runtime.graphs import SHARED_CODE, Graph, GraphKey
-from oddframe.runtime.head_outputs import ScoresAndLogits
-from oddframe.runtime.optimising import extractor_examples
+from oddframe.runtime.rewrites import extractor_examples
 from oddframe.testing.extractors import varied_steps
 from street import street
 

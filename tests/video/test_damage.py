@@ -9,7 +9,7 @@ import pytest
 
 from footage import packets_of, read_all, textured, write_video, zero_bytes
 from oddframe import core
-from oddframe.video.clips.files import recording_of
+from oddframe.video.clips.recordings import recording_of
 
 KINDS = {
     "h264.mp4": {"bf": 0, "sc_threshold": 0, "muxer": {"movflags": "faststart"}},

@@ -1,7 +1,7 @@
 """`oddframe scan`."""
 
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,9 +9,6 @@ from oddframe.cli import options, sinks
 from oddframe.cli.detectors import open_detectors
 from oddframe.cli.scan_printing import print_timelines
 from oddframe.cli.terminal import showing_progress
-
-if TYPE_CHECKING:
-    pass
 
 
 def scan(

@@ -12,7 +12,7 @@ from oddframe.cache.store import cache_folder, replacing, touch
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.types.errors import as_video_error
 from oddframe.video.container import check_file
-from oddframe.video.listing import pictures_in
+from oddframe.video.finder import pictures_in
 from oddframe.video.streams import split_stream
 from oddframe_registry.checksums import file_sha256
 

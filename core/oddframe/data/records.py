@@ -12,8 +12,7 @@ from oddframe.interfaces.dataset import Dataset, Record
 from oddframe.types.errors import DataError, OnlyNormalError, did_you_mean
 from oddframe.types.labels import NORMAL, Labels
 from oddframe.types.redaction import check_path
-from oddframe.video.listing import FEATURES_SUFFIX
-from oddframe.video.sniffing import may_hold_video
+from oddframe.video.finder import FEATURES_SUFFIX, may_hold_video
 
 log = logging.getLogger(__name__)
 

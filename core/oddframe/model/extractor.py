@@ -23,8 +23,8 @@ from oddframe.types.errors import VideoError
 from oddframe.types.features import FeatureSpec, Sampling
 from oddframe.types.machine import cores
 from oddframe.types.recipe import Part, Recipe
+from oddframe.video.finder import find_videos
 from oddframe.video.inputs import ReadOptions
-from oddframe.video.listing import find_videos
 from oddframe_registry.bundle import Weights
 from oddframe_registry.manifest import TrainingData
 
@@ -164,7 +164,7 @@ class FrozenExtractor:
     def _filled(self) -> Graph | None:
         if not ((shipped := self.weightless_key.shipped) and shipped.exists()):
             return None
-        from oddframe.runtime.filling import fill_backbone
+        from oddframe.runtime.weightless import fill_backbone
 
         name = f'the extractor "{self.part.name}"'
         return fill_backbone(shipped, lambda: self.module, self._offer, key=self.graph_key.name, name=name)
@@ -217,7 +217,7 @@ class FrozenExtractor:
         if self.device != "cpu":
             return None
         from oddframe.runtime.compiler import compile_module
-        from oddframe.runtime.optimising import extractor_examples
+        from oddframe.runtime.rewrites import extractor_examples
 
         module = self.module
         log.info("compiling %s for this and later runs", module.features.space)

@@ -58,7 +58,7 @@ class Head:
     def _filled(self, key: GraphKey) -> Graph | None:
         if not ((shipped := self.graph_key(weights=False).shipped) and shipped.exists()):
             return None
-        from oddframe.runtime.filling import fill_head
+        from oddframe.runtime.weightless import fill_head
 
         return fill_head(shipped, self.weights, key=key.name)
 

@@ -17,10 +17,9 @@ from oddframe.cache.store import replacing
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.runtime.compiler import checked
-from oddframe.runtime.eager import StepScores
-from oddframe.runtime.head_outputs import ScoresAndLogits
+from oddframe.runtime.eager import ScoresAndLogits, StepScores
 from oddframe.runtime.onnx_export import to_onnx
-from oddframe.runtime.optimising import Examples, extractor_examples
+from oddframe.runtime.rewrites import Examples, extractor_examples
 from oddframe.types.errors import BundleError, PluginError
 from oddframe.types.recipe import Recipe, WindowConfig
 

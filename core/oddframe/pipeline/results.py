@@ -16,7 +16,7 @@ from oddframe.types.errors import ConfigError, DataError, OddframeError
 from oddframe.types.events import Event
 from oddframe.types.frames import Gap, Skipped
 from oddframe.types.timeline import Timeline
-from oddframe.video.listing import OUTPUT_MARK
+from oddframe.video.finder import OUTPUT_MARK
 
 _FORMAT = 1
 _NAME_BYTES = 80

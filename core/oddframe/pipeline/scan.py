@@ -20,7 +20,7 @@ from oddframe.pipeline.start_times import StartTimes
 from oddframe.types.errors import ConfigError, VideoError
 from oddframe.types.progress import Progress, silent
 from oddframe.types.timeline import Timeline
-from oddframe.video.clips.files import recording_of
+from oddframe.video.clips.recordings import recording_of
 from oddframe.video.inputs import ReadOptions
 from oddframe.video.regions import checked_regions
 from oddframe.video.streams import split_stream, stream_names

@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 from torch import nn
 
 from oddframe.interfaces.head import TemporalHead
-from oddframe.runtime.eager import StepScores
-from oddframe.runtime.graphs import Graph, GraphKey, is_current
-from oddframe.runtime.head_outputs import ScoresAndLogits
-from oddframe.runtime.optimising import Examples, first_line, optimise_and_store, source_stamps, store
+from oddframe.runtime.eager import ScoresAndLogits, StepScores
+from oddframe.runtime.graphs import Graph, GraphKey, first_line, is_current, source_stamps, store
 from oddframe.runtime.precision import Precision
+from oddframe.runtime.rewrites import Examples, optimise_and_store
 from oddframe.runtime.weightless import add_weights, metadata_of
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from oddframe.interfaces.head import TemporalHead
+from oddframe.interfaces.head import HeadOutput, TemporalHead
 from oddframe.runtime.hardware import limit_torch
 from oddframe.types.labels import Labels
 
@@ -69,3 +69,22 @@ class StepScores(nn.Module):
         inside = places >= places.amax(dim=2, keepdim=True).clamp(max=0)
         near, far = torch.where(inside, corners, 1.0).amin(dim=2), torch.where(inside, corners, 0.0).amax(dim=2)
         return torch.cat([scores, near, far + corners.new_tensor([1 / columns, 1 / rows])], dim=-1)
+
+
+class ScoresAndLogits(nn.Module):
+    """A head's scores, and the logits that they come from, both 0 in the padding.
+
+    The logits are for checking the graph. A confident head's scores are all 0 or 1 but for rounding: they would hide a
+    wrong graph, and a right one would not match them to a share of their size.
+    """
+
+    def __init__(self, scores: StepScores) -> None:
+        super().__init__()
+        self.scores = scores
+
+    def forward(self, features: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        seen: list[HeadOutput] = []
+        with self.scores.head.register_forward_hook(lambda _head, _inputs, output: seen.append(output)):
+            scores = self.scores(features, mask)
+        logits = seen[-1].for_each_step(features.shape[1])
+        return scores.masked_fill(~mask[..., None], 0), logits.masked_fill(~mask[..., None], 0)

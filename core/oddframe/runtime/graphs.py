@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.cache.keys import cache_key, code_digest, dependencies_digest, unchanged
+from oddframe.cache.keys import cache_key, code_digest, dependencies_digest, editable_sources, unchanged
 from oddframe.cache.store import cache_folder, limit_bytes, replacing, touch, trim
 from oddframe.runtime.precision import Precision
 
@@ -28,7 +28,7 @@ _SHARE_OF_CACHE = 0.25
 SHARED_CODE = (
     *(f"oddframe.interfaces.{name}" for name in ("extractor", "head", "layers")),
     *("oddframe.types.features", "oddframe.types.labels"),
-    *("oddframe.runtime.eager", "oddframe.runtime.head_outputs"),
+    "oddframe.runtime.eager",
 )
 """The modules of the core that a first-party component's graph is computed by."""
 
@@ -109,3 +109,16 @@ def store_graph(key: str, model: bytes) -> None:
             file.write(model)
     except OSError as error:
         log.warning("the model will be compiled on every run, as the cache cannot be written: %s", error)
+
+
+def source_stamps() -> dict[str, str]:
+    return {"sources": json.dumps(editable_sources())}
+
+
+def store(key: str, model: bytes, metadata: Mapping[str, str]) -> None:
+    if json.loads(metadata["sources"]) is not None:
+        store_graph(key, model)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

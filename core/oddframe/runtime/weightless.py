@@ -1,8 +1,9 @@
 """Graphs whose weights are inputs, and filling those in. Imports no torch."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import onnx
@@ -10,8 +11,20 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from safetensors import safe_open
 
-from oddframe.cache.keys import library_version
+from oddframe.cache.keys import library_version, weights_digest
+from oddframe.runtime.graphs import Graph, first_line, source_stamps, store
+from oddframe.runtime.precision import Offer
+from oddframe.runtime.rewrites import extractor_examples, optimise_and_store
+from oddframe.types.errors import OddframeError
+from oddframe.types.features import FeatureSpec, Sampling
+from oddframe_registry.bundle import Weights
 from oddframe_registry.pretrained import Pretrained
+
+if TYPE_CHECKING:
+    from oddframe.interfaces.extractor import Extractor
+
+
+log = logging.getLogger(__name__)
 
 
 class Backbone(BaseModel):
@@ -63,3 +76,52 @@ def add_weights(model: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> 
 
 def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
     return {each.key: each.value for each in model.metadata_props}
+
+
+_HEAD_PREFIX = "scores.head."  # where a head lies in `ScoresAndLogits`, which is what is exported
+
+
+def fill_backbone(shipped: Path, build: Callable[[], Extractor], offer: Offer, *, key: str, name: str) -> Graph | None:
+    """Fill it from its pinned file and cache it. None if it is damaged, or is not what the module computes.
+
+    The module is built, and torch imported, only under libraries that the graph has not been checked with.
+    """
+    try:
+        model = onnx.load(shipped, load_external_data=False)
+        metadata = metadata_of(model)
+        backbone = Backbone.model_validate_json(metadata["backbone"])
+        sampling = Sampling.model_validate_json(metadata["sampling"])
+        module = None if backbone.verified else build()
+        backbone.fill(model, backbone.pin.fetch()[0])
+        onnx.helper.set_model_props(model, metadata | source_stamps())
+        serialised = model.SerializeToString()
+        del model  # as large as the weights
+        graph, examples = Graph(serialised), extractor_examples(sampling)
+        if module is not None:
+            from oddframe.runtime.compiler import require_agreement
+
+            if (module.sampling, module.features) != (sampling, FeatureSpec.model_validate_json(metadata["features"])):
+                raise ValueError("the module has other inputs or outputs")
+            require_agreement(graph, module, examples)
+    except OddframeError:  # such as a failed download, which an export would only repeat
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no base
+        log.info("the shipped graph of %s is not used: %s", name, first_line(error))
+        return None
+    return optimise_and_store(serialised, graph, examples, key=key, name=name, precision=offer.taken_by(backbone))
+
+
+def fill_head(shipped: Path, weights: Weights, *, key: str) -> Graph | None:
+    """Fill it and cache it, if these are the weights that it was checked with. Others need `compile_head`'s check."""
+    try:
+        model = onnx.load(shipped, load_external_data=False)
+        if (metadata := metadata_of(model)).get("checked_with") != weights_digest(weights):
+            return None
+        add_weights(model, {_HEAD_PREFIX + name: values for name, values in weights.items()})
+        onnx.helper.set_model_props(model, metadata | source_stamps())
+        graph = Graph(serialised := model.SerializeToString())
+    except Exception as error:
+        log.info("the head's shipped graph is not used: %s", first_line(error))
+        return None
+    store(key, serialised, graph.metadata)
+    return graph

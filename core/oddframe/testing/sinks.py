@@ -20,7 +20,7 @@ from oddframe.types.labels import Labels
 from oddframe.types.notices import Notice, Source
 from oddframe.types.recipe import EventConfig
 from oddframe.types.timeline import Timeline
-from oddframe.video.clips.files import recording_of
+from oddframe.video.clips.recordings import recording_of
 
 _LABEL = '=<b>"día"/..'
 

@@ -1,6 +1,6 @@
 """Decoding a stream's packets into the pictures that can be trusted."""
 
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterator
 from typing import Any
 
 import av
@@ -71,3 +71,11 @@ class Decoder:
             else:
                 lost, self.lost, self._giving = self.lost, 0, True
                 yield image, lost
+
+
+def padded_packet(data: Buffer) -> Packet[Any]:
+    """`Packet(size)` has those bytes, zeroed; `Packet(bytes)` does not."""
+    content = memoryview(data)
+    packet: Packet[Any] = Packet(content.nbytes)
+    packet.update(content)
+    return packet

@@ -18,7 +18,7 @@ from oddframe.types.frames import Box, Frame, Gap, Skipped
 from oddframe.video.clock import DAMAGED, MISSING, NO_KEYFRAME, Bounds, DecodedFrame, place
 from oddframe.video.container import RAW_STREAMS, SIZE_LIMIT, STILL_PICTURE
 from oddframe.video.decoder import Decoder
-from oddframe.video.gop import Group, TimedPacket, grouped
+from oddframe.video.gop import GOP, TimedPacket, grouped
 from oddframe.video.packets import PacketReader
 from oddframe.video.source import ASSUMED_FPS, FPS_RANGE, Video
 from oddframe.video.still_footage import skimmed, why_not_skip
@@ -29,7 +29,7 @@ _LONGEST_AVI_FRAME_S = 10.0
 _JPEG = ("mjpeg", "jpeg_pipe", "mpjpeg")
 _YEARS = range(2001, 2100)  # a device whose clock was never set says 1904, 1970 or 2000; all ones is 2106
 
-Chooser = Callable[[Iterator[Group], VideoStream], Iterator[tuple[Group, bool]]]
+Chooser = Callable[[Iterator[GOP], VideoStream], Iterator[tuple[GOP, bool]]]
 """Gives each group with whether to decode it."""
 
 
@@ -63,9 +63,9 @@ class VideoFile(Video):
 
         Where a file begins in mid-stream, these times may differ from a scan's by a constant.
         """
-        passed: deque[Group] = deque()
+        passed: deque[GOP] = deque()
 
-        def pass_over(groups: Iterator[Group], _: VideoStream) -> Iterator[tuple[Group, bool]]:
+        def pass_over(groups: Iterator[GOP], _: VideoStream) -> Iterator[tuple[GOP, bool]]:
             for group in itertools.dropwhile(lambda group: not group.first.is_keyframe, groups):
                 passed.append(group)
                 yield group, False
@@ -77,10 +77,10 @@ class VideoFile(Video):
             shown_s = dict(zip(map(id, group.shown()), itertools.chain([first], spans), strict=False))
             yield [TimedPacket(packet, shown_s.get(id(packet)), lost) for packet, lost in group.packets]
 
-    def _skim(self, groups: Iterator[Group], stream: VideoStream) -> Iterator[tuple[Group, bool]]:
-        rest: list[Group] = []
+    def _skim(self, groups: Iterator[GOP], stream: VideoStream) -> Iterator[tuple[GOP, bool]]:
+        rest: list[GOP] = []
 
-        def while_skippable() -> Iterator[Group]:
+        def while_skippable() -> Iterator[GOP]:
             for group in groups:
                 if reason := why_not_skip(group, stream):
                     self.notes.append(f"not all that is still was skipped: {reason}")
@@ -154,7 +154,7 @@ class VideoFile(Video):
             self.notes.append(_COUNTED)
 
     def _pictures(
-        self, packets: PacketReader, chosen: Iterator[tuple[Group, bool]] | None, decoder: Decoder
+        self, packets: PacketReader, chosen: Iterator[tuple[GOP, bool]] | None, decoder: Decoder
     ) -> Iterator[tuple[VideoFrame | Packet[Any], int]]:
         """Each picture, or if it is not decoded its packet, with the number lost just before it."""
         for group, wanted in chosen or [(None, True)]:

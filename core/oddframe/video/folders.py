@@ -12,8 +12,8 @@ from oddframe.types.errors import VideoError
 from oddframe.types.frames import Frame, Gap
 from oddframe.video.clock import DAMAGED, MISSING
 from oddframe.video.container import MAX_PIXELS, SIZE_LIMIT, check_file
-from oddframe.video.listing import LEAST_FRAMES, pictures_in, series_of
-from oddframe.video.padding import padded_packet
+from oddframe.video.decoder import padded_packet
+from oddframe.video.finder import LEAST_FRAMES, pictures_in, series_of
 from oddframe.video.source import Video
 
 # Straight to the decoder: opening each picture as a container would decode it twice.

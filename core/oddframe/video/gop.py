@@ -10,7 +10,7 @@ _MOST_PACKETS, _MOST_BYTES = 1000, 2**25  # a stream may have no keyframes
 
 
 @dataclass
-class Group:
+class GOP:
     """Packets in the order of decoding, each with whether data was lost just before it."""
 
     packets: list[tuple[Packet[Any], bool]] = field(default_factory=list)
@@ -38,15 +38,15 @@ class TimedPacket(NamedTuple):
     after_loss: bool = False
 
 
-def grouped(packets: Iterable[tuple[Packet[Any], bool]], least_packets: int) -> Iterator[Group]:
+def grouped(packets: Iterable[tuple[Packet[Any], bool]], least_packets: int) -> Iterator[GOP]:
     """Each group ends before a keyframe, unless it has grown too large to hold."""
-    group = Group()
+    group = GOP()
     for packet, lost in packets:
         count = len(group.packets)
         enough = count >= least_packets or (count and not group.first.is_keyframe)
         if (packet.is_keyframe and enough) or count >= _MOST_PACKETS or group.size >= _MOST_BYTES:
             yield group
-            group = Group()
+            group = GOP()
         group.packets.append((packet, lost))
         group.size += packet.size
     if group.packets:

@@ -116,7 +116,7 @@ class LowRateFilter:
         self._waiting.append(step)
         self._end_s = step.end_s
         if self._hold is None:
-            self._picture, self._cells = step.pictures[0], step.look.cells[0]
+            self._picture, self._cells = step.pictures[0], step.grid.cells[0]
             self._hold = _Hold(step.start_s, self._cells, 0.0, step.frame_s[0])
             self._time_s = step.start_s
         first = max(0, 1 + math.floor((self._time_s - step.start_s + _INSTANT_S) / self._spacing_s))
@@ -137,9 +137,9 @@ class LowRateFilter:
         """To each of its pictures, from the `first` on."""
         if step.repeats or first >= len(step.pictures):
             return [0.0] * (len(step.pictures) - first)
-        cells = step.look.cells[first:]
+        cells = step.grid.cells[first:]
         before, self._cells = np.concatenate([self._cells[None], cells[:-1]]), cells[-1]
-        return _changes(before, cells, step.look.noise)
+        return _changes(before, cells, step.grid.noise)
 
     def _see(self, step: Step, at: int, change: float) -> Iterator[Step | Gap]:
         """A picture either goes on with the hold, or ends it; and a hold that has ended is judged."""
@@ -156,7 +156,7 @@ class LowRateFilter:
             if hold.frame_s > self._limit_s:  # its timestamps say how long it lasts, so it is a hold of its own
                 self._earlier, self._hold = hold, _Hold(self._time_s, hold.cells, 0.0, hold.frame_s)
             return
-        cells = self._cells if step.repeats else step.look.cells[at]
+        cells = self._cells if step.repeats else step.grid.cells[at]
         held_s = hold.frame_s if hold.frames == 1 else self._time_s - hold.start_s
         moved = change >= _LEAST_MOVEMENT
         self._smooth = self._smooth + 1 if moved and held_s <= self._limit_s else 0
@@ -167,7 +167,7 @@ class LowRateFilter:
                 self._suspect.excess -= max(1 - held_s / self._limit_s, _LEAST_LOSS)
                 if self._suspect.excess <= 0:
                     yield from self._close()
-        elif moved and (hold.frames == 1 or self._is_repeated(hold, change, cells, step.look.noise)):
+        elif moved and (hold.frames == 1 or self._is_repeated(hold, change, cells, step.grid.noise)):
             suspect = self._suspect = self._suspect or _Suspect(hold.start_s, self._time_s)
             suspect.end_s = suspect.last_jump_s = self._time_s
             suspect.last_hold_s, suspect.jump = held_s, (suspect.jump + change) / 2

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from oddframe.types.features import Sampling
 from oddframe.types.frames import Box, Frame
 from oddframe.video.regions import blanked
-from oddframe.video.still_footage import Look, Reuser
+from oddframe.video.still_footage import CellGrid, Reuser
 
 _TOLERANCE_S = 6e-4  # Matroska and FLV round timestamps to a millisecond
 
@@ -34,8 +34,8 @@ class Step:
     """Whether its frames are too far apart for that."""
 
     @cached_property
-    def look(self) -> Look:
-        return Look(np.array(self.pictures))
+    def grid(self) -> CellGrid:
+        return CellGrid(np.array(self.pictures))
 
 
 class StepSampler:

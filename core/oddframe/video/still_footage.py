@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from oddframe.types.frames import Box, Frame
 from oddframe.types.machine import cores
 from oddframe.video.container import MAX_PIXELS, RAW_STREAMS
-from oddframe.video.gop import Group
+from oddframe.video.gop import GOP
 from oddframe.video.regions import blanked
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _MOST_NOISE, _LEAST_NOISE = 4.0, 2.0  # grey levels, in one cell
 _SHARE_OF_CONTRAST = 0.15  # so that what moves in a dark or foggy picture still counts
 
 
-class Look:
+class CellGrid:
     """Pictures [..., H, W, C], as they are compared."""
 
     def __init__(self, pictures: NDArray[np.uint8]) -> None:
@@ -49,7 +49,7 @@ class Look:
         contrast = float(np.abs(sample - sample.mean()).mean())
         self.noise = min(max(_SHARE_OF_CONTRAST * contrast, _LEAST_NOISE), _MOST_NOISE)
 
-    def changes(self, later: Look, *, noises: float = 1) -> NDArray[np.bool_]:
+    def changes(self, later: CellGrid, *, noises: float = 1) -> NDArray[np.bool_]:
         """The cells that differ by more than that many times what noise would explain."""
         return np.asarray(np.abs(later.cells - self.cells) > noises * self.noise)
 
@@ -70,7 +70,7 @@ class Reuser:
         self._alike = alike
         self._held: deque[tuple[Step, bool]] = deque()  # each with whether it is only alike
         self._before: list[NDArray[np.uint8]] = []
-        self._computed: Look | None = None  # not the step before, so that a slow change adds up
+        self._computed: CellGrid | None = None  # not the step before, so that a slow change adds up
         self._near_until_s = -math.inf
 
     def push(self, step: Step) -> Iterator[Step]:
@@ -92,7 +92,7 @@ class Reuser:
         self._before, self._computed = [], None
 
     def _is_alike(self, step: Step) -> bool:
-        look = step.look
+        look = step.grid
         cells = None if self._computed is None else int(self._computed.changes(look).any(axis=(0, -1)).sum())
         if cells is not None and cells > _TICK_CELLS:
             self._near_until_s = step.start_s + _MARGIN_S
@@ -142,7 +142,7 @@ _NOISES = 2  # keyframes are coded apart, so they differ more than neighbouring 
 _DRIFT_NOISES = 4
 
 
-def why_not_skip(group: Group, stream: VideoStream) -> str | None:
+def why_not_skip(group: GOP, stream: VideoStream) -> str | None:
     """Why a stream that has such a group must be decoded whole, if it must."""
     if not stream.codec_context.has_b_frames:
         return None
@@ -154,7 +154,7 @@ def why_not_skip(group: Group, stream: VideoStream) -> str | None:
     return None
 
 
-def skimmed(groups: Iterable[Group], stream: VideoStream, ignore: Sequence[Box]) -> Iterator[tuple[Group, bool]]:
+def skimmed(groups: Iterable[GOP], stream: VideoStream, ignore: Sequence[Box]) -> Iterator[tuple[GOP, bool]]:
     """Each group, and whether to decode it: it or a neighbour differs from the next keyframe, or cannot be compared."""
     before, held = True, None
     for group, changed in _compared(_Keyframes(stream, ignore).of(groups)):
@@ -166,10 +166,10 @@ def skimmed(groups: Iterable[Group], stream: VideoStream, ignore: Sequence[Box])
         yield held[0], True
 
 
-def _compared(groups: Iterator[tuple[Group, Look | None]]) -> Iterator[tuple[Group, bool]]:
+def _compared(groups: Iterator[tuple[GOP, CellGrid | None]]) -> Iterator[tuple[GOP, bool]]:
     clock = DrawnClock()
-    settled: Look | None = None  # how it looked after the last change, so that a slow one adds up
-    for (group, look), (_, later) in itertools.pairwise(itertools.chain(groups, [(Group(), None)])):
+    settled: CellGrid | None = None  # how it looked after the last change, so that a slow one adds up
+    for (group, look), (_, later) in itertools.pairwise(itertools.chain(groups, [(GOP(), None)])):
         changed = look is None or later is None or not clock.explains(look.changes(later, noises=_NOISES)[..., 0])
         if later and settled and not changed:
             changed = not clock.covers(settled.changes(later, noises=_DRIFT_NOISES)[..., 0])
@@ -184,8 +184,8 @@ class _Keyframes:
         self._like, self._ignore, self._own = stream.codec_context, ignore, threading.local()
         self._first_size = self._like.width, self._like.height
 
-    def of(self, groups: Iterable[Group]) -> Iterator[tuple[Group, Look | None]]:
-        waiting: deque[tuple[Group, Future[Look | None]]] = deque()
+    def of(self, groups: Iterable[GOP]) -> Iterator[tuple[GOP, CellGrid | None]]:
+        waiting: deque[tuple[GOP, Future[CellGrid | None]]] = deque()
         with ThreadPoolExecutor(workers := min(cores(), 8), thread_name_prefix="oddframe-keyframes") as pool:
             for group in groups:
                 waiting.append((group, pool.submit(self._look, group)))
@@ -194,7 +194,7 @@ class _Keyframes:
                     yield group, look.result()
             yield from ((group, look.result()) for group, look in waiting)
 
-    def _look(self, group: Group) -> Look | None:
+    def _look(self, group: GOP) -> CellGrid | None:
         if not group.intact:
             return None
         try:
@@ -212,7 +212,7 @@ class _Keyframes:
         except av.FFmpegError:
             vars(self._own).clear()
             return None
-        return Look(blanked(picture, self._ignore))
+        return CellGrid(blanked(picture, self._ignore))
 
     def _decoder(self) -> VideoCodecContext:
         codec = cast(VideoCodecContext, av.CodecContext.create(self._like.name, "r"))

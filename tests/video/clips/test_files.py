@@ -13,10 +13,10 @@ from PIL import Image
 
 from footage import packets_of, read_all, textured, write_video, zero_bytes
 from oddframe import core
-from oddframe.video.clips import files
-from oddframe.video.clips.coded import copy_of
-from oddframe.video.clips.files import recording_of
+from oddframe.video.clips import recordings as files
+from oddframe.video.clips.gops import copy_of
 from oddframe.video.clips.hevc import ParameterSets
+from oddframe.video.clips.recordings import recording_of
 from oddframe.video.decoder import Decoder
 from oddframe.video.files import VideoFile
 

@@ -12,8 +12,8 @@ from av import Packet
 from av.video.stream import VideoStream
 
 from oddframe.types.frames import Frame
-from oddframe.video.clips.coded import PACKET_OVERHEAD, CodedGroup, Coding, copy_of
-from oddframe.video.clips.intervals import PacketRecording
+from oddframe.video.clips.gops import PACKET_OVERHEAD, CodedGOP, Coding, copy_of
+from oddframe.video.clips.recordings import PacketRecording
 from oddframe.video.gop import TimedPacket
 
 _DEEPEST_REORDER = 16
@@ -28,7 +28,7 @@ class _Held:
 
 
 @dataclass
-class _HeldGroup:
+class _HeldGOP:
     coding: Coding
     packets: list[_Held] = field(default_factory=list)
     size: int = 0
@@ -43,7 +43,7 @@ class RecentPackets(PacketRecording):
     def __init__(self, keep_s: float, most_bytes: int) -> None:
         self._keep_s, self._most_bytes = keep_s, most_bytes
         self._lock = threading.Lock()
-        self._held: deque[_HeldGroup] = deque()
+        self._held: deque[_HeldGOP] = deque()
         self._size = 0
         self._coding: Coding | None = None
         self._waiting: deque[_Held] = deque()
@@ -63,7 +63,7 @@ class RecentPackets(PacketRecording):
         held = _Held(copy_of(packet, packet.pts))
         with self._lock:
             if packet.is_keyframe and self._coding:
-                self._held.append(_HeldGroup(self._coding))
+                self._held.append(_HeldGOP(self._coding))
             elif not self._held or self._held[-1].coding is not self._coding:
                 return
             self._held[-1].packets.append(held)
@@ -101,13 +101,13 @@ class RecentPackets(PacketRecording):
         while self._waiting and self._waiting[0] in dropped:
             self._waiting.popleft()
 
-    def _groups(self, start_s: float, earlier: int = 0) -> Iterator[CodedGroup]:
+    def _groups(self, start_s: float, earlier: int = 0) -> Iterator[CodedGOP]:
         with self._lock:
             held = [(group.coding, group.packets[:]) for group in self._held]
         groups = []
         for coding, packets in held:
             settled = itertools.takewhile(lambda each: each.settled, packets)
-            group = CodedGroup(coding, [TimedPacket(each.packet, each.shown_s) for each in settled])
+            group = CodedGOP(coding, [TimedPacket(each.packet, each.shown_s) for each in settled])
             groups += [group] if group.packets and group.entry_s is not None else []
         entry = bisect.bisect_right(groups, start_s, key=lambda group: group.entry_s or 0)
         return iter(groups[max(0, entry - 1 - earlier) :])

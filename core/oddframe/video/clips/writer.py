@@ -21,7 +21,7 @@ from av.video.stream import VideoStream
 from oddframe.types.errors import VideoError
 from oddframe.types.frames import Frame
 from oddframe.types.recording import Cut
-from oddframe.video.clips.coded import CodedGroup, copy_of, key_picture
+from oddframe.video.clips.gops import CodedGOP, copy_of, key_picture
 from oddframe.video.clips.hevc import ParameterSets
 from oddframe.video.files import VideoFile
 from oddframe.video.gop import TimedPacket
@@ -65,7 +65,7 @@ class _Clip:
         return True
 
 
-def copied(groups: Iterator[CodedGroup], start_s: float, end_s: float, stem: Path, most_bytes: int | None) -> Cut:
+def copied(groups: Iterator[CodedGOP], start_s: float, end_s: float, stem: Path, most_bytes: int | None) -> Cut:
     """From the keyframe of the first of `groups`."""
     first = next(groups, None)
     picture = first and key_picture(first)
@@ -73,7 +73,7 @@ def copied(groups: Iterator[CodedGroup], start_s: float, end_s: float, stem: Pat
         raise NotCopyableError
     if not start_s - _LONGEST_LEAD_S <= key_s[0] < end_s:
         raise NotCopyableError
-    first = CodedGroup(first.coding, [each for each in first.packets if not _leads(each, first.packets[0])])
+    first = CodedGOP(first.coding, [each for each in first.packets if not _leads(each, first.packets[0])])
     coding, size = first.coding, (picture.image.width, picture.image.height)
 
     def write(container: OutputContainer) -> _Clip:
@@ -152,7 +152,7 @@ def _leads(each: TimedPacket, key: TimedPacket) -> bool:
 
 
 def _runs(
-    first: CodedGroup, rest: Iterable[CodedGroup], size: tuple[int, int], end_s: float
+    first: CodedGOP, rest: Iterable[CodedGOP], size: tuple[int, int], end_s: float
 ) -> Iterator[list[tuple[Packet[Any], tuple[float, float], float]]]:
     """Packets in the shortest runs after which a clip can end with no frame missing, up to `end_s`."""
     spans_s = first.spans_s
@@ -183,7 +183,7 @@ def _runs(
                     return
 
 
-def _goes_on(first: CodedGroup, group: CodedGroup, size: tuple[int, int]) -> bool:
+def _goes_on(first: CodedGOP, group: CodedGOP, size: tuple[int, int]) -> bool:
     """Whether one header serves both. Few players follow a change of size."""
     if (group.coding.name, group.coding.extradata) != (first.coding.name, first.coding.extradata):
         return False

@@ -13,9 +13,8 @@ from av.container import OutputContainer
 from av.video.stream import VideoStream
 
 from oddframe.types.frames import Frame
-from oddframe.video.decoder import Decoder
+from oddframe.video.decoder import Decoder, padded_packet
 from oddframe.video.gop import TimedPacket
-from oddframe.video.padding import padded_packet
 
 PACKET_OVERHEAD = 600  # bytes of memory, beside its data
 
@@ -44,7 +43,7 @@ class Coding:
 
 
 @dataclass(frozen=True)
-class CodedGroup:
+class CodedGOP:
     """A keyframe and what follows it, in the order of decoding. A very long run goes on in groups with no keyframe."""
 
     coding: Coding
@@ -62,7 +61,7 @@ class CodedGroup:
             return None
         return spans_s[0][0]
 
-    def shifted(self, by_s: float) -> CodedGroup:
+    def shifted(self, by_s: float) -> CodedGOP:
         spans_s = {(start_s, end_s): (start_s + by_s, end_s + by_s) for start_s, end_s in self.spans_s}
         return replace(self, packets=[it._replace(shown_s=it.shown_s and spans_s[it.shown_s]) for it in self.packets])
 
@@ -76,7 +75,7 @@ def copy_of(packet: Packet[Any], pts: int | None, *, data: bytes | None = None) 
     return copy
 
 
-def pictures(groups: Iterable[CodedGroup], *, strict: bool = True) -> Iterator[tuple[VideoFrame, TimedPacket, Coding]]:
+def pictures(groups: Iterable[CodedGOP], *, strict: bool = True) -> Iterator[tuple[VideoFrame, TimedPacket, Coding]]:
     """The intact pictures in the order of showing, each with the packet that it came from."""
     for coding, run in itertools.groupby(groups, lambda group: group.coding):
         decoder = coding.decoder(strict=strict)
@@ -92,7 +91,7 @@ def pictures(groups: Iterable[CodedGroup], *, strict: bool = True) -> Iterator[t
             yield from ((image, inside[image.pts], coding) for image, _ in images if image.pts in inside)
 
 
-def key_picture(group: CodedGroup) -> Frame | None:
+def key_picture(group: CodedGOP) -> Frame | None:
     """None if its first packet gives no picture alone: it is damaged, or only begins a gradual refresh."""
     for strict in (True, False):
         for image, _, coding in pictures([replace(group, packets=group.packets[:1])], strict=strict):
@@ -100,7 +99,7 @@ def key_picture(group: CodedGroup) -> Frame | None:
     return None
 
 
-def reordered(groups: Iterable[CodedGroup]) -> Iterator[CodedGroup]:
+def reordered(groups: Iterable[CodedGOP]) -> Iterator[CodedGOP]:
     """For B-frames with no timestamps: a group's times are known, but only decoding tells which packet has which."""
     fed, waiting = itertools.tee(groups)
     shown = (each for _, each, _ in pictures(fed, strict=False))
