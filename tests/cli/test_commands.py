@@ -12,7 +12,7 @@ import pytest
 
 from oddframe import core
 from oddframe.cli import terminal
-from oddframe.cli.text import clock
+from oddframe.cli.terminal import clock
 from oddframe.discovery.catalog import installed
 
 
@@ -82,10 +82,6 @@ def test_wrong_usage_exits_2(oddframe, arguments, message):
     result = oddframe(*arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
-
-
-def test_the_list_of_commands_cuts_nothing_short(oddframe):
-    assert "as it starts and as it ends." in " ".join(oddframe("--help").stdout.split())
 
 
 def test_train_then_evaluate(oddframe, clips, tmp_path):

@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 from oddframe.types.redaction import is_address, redact_stream, redacted, remember, secret_address
 from oddframe.types.urls import masked
 
-# Of a parameter's metavar.
+# A parameter's metavar tells what kind of value it takes.
 _TAKES_ADDRESS, _TAKES_PATH = re.compile(r"URL|ADDRESS"), re.compile(r"PATH|DIR|FILE|DATA|RUN|FOOTAGE")
 _CITES_LINKS = ("credit", "limits")  # text for a model card; the push itself refuses a link with a login
 
@@ -42,7 +42,7 @@ class RedactingGroup(TyperGroup):
 
 @contextmanager
 def _redacting_usage_errors() -> Iterator[None]:
-    """Typer goes round `sys.stderr` on a Windows console, and when its encoding is ASCII."""
+    """Typer bypasses `sys.stderr` on a Windows console, and when its encoding is ASCII."""
     try:
         yield
     except typer.TyperException as error:
@@ -51,7 +51,7 @@ def _redacting_usage_errors() -> Iterator[None]:
 
 
 def _checked(callback: Callable[..., Any] | None, context: Any, parameter: Any, value: Any) -> Any:
-    """An address that got in would name a folder, a row of a table or a label, with its password."""
+    """Refuses an address given as a path or a name: its password would end up in file names, tables or labels."""
     metavar = parameter.metavar or ""
     if not _TAKES_ADDRESS.search(metavar) and parameter.name != "model":  # which has a hint of its own
         for each in value if isinstance(value, list | tuple) else [value]:
@@ -63,7 +63,7 @@ def _refuse_address(text: str, metavar: str, *, cites_links: bool) -> None:
     address = secret_address(text)
     if address and cites_links and address.startswith(("http://", "https://")):
         return
-    if "=" in metavar:  # the value may be one
+    if "=" in metavar:  # in KEY=VALUE, the value may be an address
         address, problem = address if address == text.strip() else None, f"and this takes {metavar}"
     elif _TAKES_PATH.search(metavar):
         address, problem = text.strip() if is_address(text) else address, "not a file or a folder"

@@ -1,31 +1,30 @@
 """The command line's entry point."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from oddframe import __version__
 from oddframe.cli.addresses import RedactingGroup
-from oddframe.cli.cache import cache
-from oddframe.cli.calibrate import calibrate
-from oddframe.cli.compare import compare
-from oddframe.cli.doctor import doctor
-from oddframe.cli.evaluate import evaluate
-from oddframe.cli.experiment import experiment
-from oddframe.cli.export import export
-from oddframe.cli.extract import extract
+from oddframe.cli.cache import cache, extract
+from oddframe.cli.evaluation import calibrate, compare, evaluate, experiment
+from oddframe.cli.help import CommandWithHelp, GroupWithHelp
 from oddframe.cli.models import models
-from oddframe.cli.new_plugin import new_plugin
-from oddframe.cli.options import Command
-from oddframe.cli.plugins import plugins
-from oddframe.cli.push import push
+from oddframe.cli.plugins import doctor, new_plugin, plugins
+from oddframe.cli.publish import export, push
 from oddframe.cli.scan import scan
 from oddframe.cli.terminal import reporting_errors
 from oddframe.cli.train import train
 from oddframe.cli.watch import watch
 
+
+class _Group(RedactingGroup, GroupWithHelp):
+    pass
+
+
 app = typer.Typer(
-    cls=RedactingGroup,
+    cls=_Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -47,21 +46,11 @@ def main(
     """Find incidents in surveillance video, and say when they happen."""
 
 
-for command in (
-    scan,
-    watch,
-    train,
-    calibrate,
-    evaluate,
-    experiment,
-    compare,
-    extract,
-    export,
-    push,
-    models,
-    plugins,
-    new_plugin,
-    cache,
-    doctor,
-):
-    app.command(cls=Command, short_help=command.__doc__)(reporting_errors(command))  # or the list would cut it short
+def _add(heading: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(cls=CommandWithHelp, rich_help_panel=heading)(reporting_errors(command))
+
+
+_add("Find incidents (operators)", scan, watch, calibrate, models, cache, doctor)
+_add("Train, measure and publish (researchers)", train, evaluate, experiment, compare, extract, export, push)
+_add("Add your own components (contributors)", plugins, new_plugin)

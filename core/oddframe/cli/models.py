@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddframe.cli.text import counted, printable, table
+from oddframe.cli.terminal import counted, printable, table
 from oddframe.types.errors import BundleError
 
 if TYPE_CHECKING:

@@ -1,13 +1,20 @@
-"""`oddframe plugins`."""
+"""The commands that list, write and diagnose plugins: `plugins`, `new-plugin` and `doctor`."""
 
+import importlib.util
 import json
+import keyword
+import pkgutil
+import platform
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from string import Template
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oddframe.cli.terminal import say
-from oddframe.cli.text import counted, printable, table
+from oddframe import __version__
+from oddframe.cli.terminal import counted, printable, say, table
 from oddframe.types.errors import ConfigError, OddframeError, PluginError, did_you_mean
 
 if TYPE_CHECKING:
@@ -78,7 +85,7 @@ def _values(field: dict[str, Any]) -> str:
 
 
 def _check(catalog: Catalog, entries: list[Entry], *, broken: int) -> None:
-    """`broken` plugins supplied nothing, and were reported as they failed. Nothing is built or downloaded."""
+    """Builds and downloads nothing. `broken` counts the plugins that failed to load, and are already reported."""
     for entry in entries:
         try:
             if entry.kind == "model":
@@ -105,3 +112,75 @@ def _check_model(path: Path | str) -> None:
     recipe = Recipe.parse(read_bundle(path).manifest.recipe) if path.is_dir() else Recipe.read(path)
     for kind, part in recipe.parts.items():
         configured(kind, part)
+
+
+_TEMPLATE = Path(__file__).with_name("plugin_template")
+
+
+def new_plugin(name: Annotated[str, typer.Argument(metavar="NAME", help="Such as oddframe-thermal.")]) -> None:
+    """Write a plugin in ./NAME, with one of each component, a model and tests."""
+    names, folder = _names(name), Path(name)
+    if folder.exists(follow_symlinks=False) and not (folder.is_dir() and not any(folder.iterdir())):
+        raise ConfigError(f"./{name} exists, and is not an empty folder")
+    for template in _TEMPLATE.rglob("*.tmpl"):
+        parts = template.relative_to(_TEMPLATE).with_suffix("").parts
+        path = folder.joinpath(*(names["module"] if part == "package" else part for part in parts))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(Template(template.read_text("utf-8")).substitute(names), "utf-8")
+    steps = ["", f"cd {name}", "pip install -e '.[test]'", "pytest", f"oddframe plugins {names['name']}"]
+    print(f"Wrote ./{name}. Next:" + "\n  ".join(steps))
+
+
+def _names(package: str) -> dict[str, str]:
+    """The plugin's names: as a distribution, as a module, and in recipes."""
+    from oddframe.discovery.catalog import installed
+
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", package) or len(package) > 60:
+        raise ConfigError(
+            f'"{package}" cannot name a package; use up to 60 letters, digits and dashes, as in my-plugin'
+        )
+    module = package.lower().replace("-", "_")
+    name = module.removeprefix("oddframe_").replace("_", "-")
+    found = importlib.util.find_spec(module)
+    if keyword.iskeyword(module) or module == "tests" or (found and found.origin):
+        raise ConfigError(f'"{module}" already means something to Python; choose another name')
+    if any(entry.spec.name == name for entry in installed().entries):
+        raise ConfigError(f'an installed plugin already supplies something named "{name}"; choose another name')
+    return {"package": package, "module": module, "name": name}
+
+
+def doctor() -> None:
+    """Show the versions, device and fast paths in use, and why."""
+    from oddframe.discovery.catalog import installed
+
+    catalog = installed()
+    _section("oddframe", _machine())
+    broken = dict(catalog.broken)
+    for status in catalog.statuses:
+        try:
+            _section(status.name, pkgutil.resolve_name(status.target)())
+        except Exception as error:  # a plugin may raise anything, and must not hide the others' reports
+            broken[status.name] = f"{type(error).__name__}: {error}"
+    if broken:
+        _section("Broken", (f"{name}: {why}" for name, why in broken.items()))
+        raise typer.Exit(1)
+
+
+def _machine() -> Iterator[str]:
+    from importlib.metadata import version
+
+    from oddframe.cache.store import cache_folder
+    from oddframe.runtime.hardware import best_device
+    from oddframe.types.machine import cores
+
+    yield f"version: {__version__}, on Python {platform.python_version()} and {platform.system()} {platform.machine()}"
+    yield "libraries: " + ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "onnxruntime", "av"))
+    device, why = best_device()
+    yield f"device: {device}, with {counted(cores(), 'core')}; {why}"
+    yield f"cache: {cache_folder('')}"
+
+
+def _section(title: str, lines: Iterable[str]) -> None:
+    print(printable(title), flush=True)
+    for line in lines:
+        print(f"  {printable(line)}", flush=True)

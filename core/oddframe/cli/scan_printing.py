@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from oddframe.cli.terminal import say
-from oddframe.cli.text import clock, counted, printable
+from oddframe.cli.terminal import clock, counted, printable, say
 
 if TYPE_CHECKING:
     from oddframe.types.events import Event

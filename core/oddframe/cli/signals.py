@@ -1,4 +1,4 @@
-"""Stopping a command in good order."""
+"""Graceful shutdown on SIGINT, SIGTERM and SIGHUP."""
 
 import _thread
 import io
@@ -29,7 +29,7 @@ class Stopped(KeyboardInterrupt):
         self.status = 128 + number
 
 
-_accepted: list[Stopped] = []  # kept, so that they are not taken for swallowed
+_accepted: list[Stopped] = []  # kept alive, or the watchdog would think them swallowed and raise them again
 
 
 @contextmanager
@@ -46,15 +46,15 @@ def ending_on_signals() -> Iterator[None]:
 
     def handle(number: int, _: object) -> None:
         if not under_way:
-            interrupt(tracked(Stopped(number)))  # in no variable, which its traceback would keep alive
+            interrupt(tracked(Stopped(number)))  # a local variable would be kept alive by the traceback
 
-    _outlast_stderr()
+    _ignore_stderr_errors()
     numbers = [*_FORCING, *(each for each in _HANG_UP if signal.getsignal(each) != signal.SIG_IGN)]  # as under nohup
     arrivals, wakeup = socket.socketpair()
     wakeup.setblocking(False)
-    insisting = threading.Thread(target=_insist, args=[arrivals, numbers, under_way], name="oddframe-signals")
-    insisting.daemon = True
-    insisting.start()
+    watchdog = threading.Thread(target=_watchdog, args=[arrivals, numbers, under_way], name="oddframe-signals")
+    watchdog.daemon = True
+    watchdog.start()
     wakeup_before = signal.set_wakeup_fd(wakeup.fileno())
     before = {number: signal.signal(number, handle) for number in numbers}
     try:
@@ -65,7 +65,7 @@ def ending_on_signals() -> Iterator[None]:
     finally:
         signal.set_wakeup_fd(wakeup_before)
         wakeup.shutdown(socket.SHUT_WR)
-        insisting.join()
+        watchdog.join()
         wakeup.close()
         for number, handler in before.items():
             signal.signal(number, handler)
@@ -81,10 +81,10 @@ def until_stopped() -> Iterator[None]:
         _accepted.append(stop)
 
 
-def _insist(arrivals: socket.socket, numbers: list[signal.Signals], under_way: WeakSet[Stopped]) -> None:
-    """Forces the end on a later signal, for which a handler would not run while the main thread is inside a library.
+def _watchdog(arrivals: socket.socket, numbers: list[signal.Signals], under_way: WeakSet[Stopped]) -> None:
+    """Exits on a second signal, even while the main thread is inside a library and cannot run a handler.
 
-    It also repeats a stop that has vanished: PyAV swallows some exceptions, and so does any `__del__`.
+    It also raises `Stopped` again if that was swallowed, as PyAV and any `__del__` may do.
     """
     first, first_s, repeated = None, 0.0, 0
     with arrivals:
@@ -109,10 +109,10 @@ def _insist(arrivals: socket.socket, numbers: list[signal.Signals], under_way: W
                 os._exit(128 + arrived[0])
 
 
-def _outlast_stderr() -> None:
-    """A message for a closed terminal, or for a log on a full disk, must not fail the work that it tells of.
+def _ignore_stderr_errors() -> None:
+    """A closed terminal, or a log on a full disk, must not make the command fail.
 
-    The stream is changed beneath its buffer, so this holds for every library that has it.
+    This patches the raw file under the buffer, so it covers libraries that already hold the stream.
     """
     buffer = getattr(sys.stderr, "buffer", None)
     if not isinstance(file := getattr(buffer, "raw", buffer), io.FileIO):
@@ -127,7 +127,7 @@ def _outlast_stderr() -> None:
 
 
 def abandon_failed_stdout() -> None:
-    """Python would try it again on its way out, and fail with a traceback and the status 120."""
+    """Point a broken stdout at the null device, or Python's last flush would give a traceback and status 120."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -1,18 +1,18 @@
-"""What goes to stderr: log messages, progress and errors."""
+"""What every command prints with: messages, errors and progress on stderr, and plain-text tables."""
 
 import functools
 import io
 import logging
+import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import typer
 
 from oddframe.cli.signals import Stopped, ending_on_signals
-from oddframe.cli.text import clock, printable
 from oddframe.types.errors import ConfigError, OddframeError
 from oddframe.types.progress import Progress
 
@@ -20,7 +20,7 @@ _PLAIN_PROGRESS_EVERY_S = 10
 
 
 def say(message: str) -> None:
-    """In one write, or another thread's line of JSON could land in the middle of it, in a log of both streams."""
+    """Print to stderr in one write, so that another thread's JSON cannot split it in a log of both streams."""
     print("".join(f"{printable(line)}\n" for line in message.split("\n")), end="", file=sys.stderr)
 
 
@@ -99,3 +99,24 @@ class _PlainProgress:
             self._shown = now
             left_s = (now - self._began) * (1 - done) / (done - self._first_done)
             say(f"{stage}: {done:.0%}, {clock(left_s)[:-2]} left")
+
+
+def clock(seconds: float) -> str:
+    """As 1:02:03.4."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters and undecodable bytes, so that a file's name cannot drive the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in cells)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddframe.cli import options
-from oddframe.cli.metrics import describe, exit_if_any_failed
-from oddframe.cli.terminal import say, showing_progress
-from oddframe.cli.text import counted
+from oddframe.cli.evaluation import describe, exit_if_any_failed
+from oddframe.cli.terminal import counted, say, showing_progress
 from oddframe.runtime.distributed import is_lead
 from oddframe.types.errors import OnlyNormalError
 from oddframe.types.progress import silent

@@ -1,5 +1,6 @@
-"""`oddframe push`."""
+"""The commands that hand a model to others: `export` and `push`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,6 +8,18 @@ import typer
 from oddframe.cli import options
 from oddframe.cli.terminal import say
 from oddframe.types.errors import ConfigError
+
+
+def export(
+    model: options.Model,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .onnx file to write.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier FILE.")] = False,
+) -> None:
+    """Write a model as ONNX, with its preprocessing."""
+    from oddframe.api import load
+
+    load(model, device="cpu").export(out, overwrite=overwrite)
+    say(f"saved to {out}")
 
 
 def push(
@@ -20,7 +33,7 @@ def push(
         str | None, typer.Option(metavar="ORG", help="Publish each of oddframe's own trained models, as ORG/NAME.")
     ] = None,
 ) -> None:
-    """Publish a trained model on the Hugging Face Hub, privately unless told otherwise."""
+    """Publish a trained model on the Hugging Face Hub, privately by default."""
     from oddframe.api import open_model
     from oddframe.discovery.catalog import address_of
 
@@ -40,9 +53,7 @@ def push(
 
 
 def _own_trained_models() -> list[str]:
-    """Not those of other plugins, which may be someone's secret."""
-    from pathlib import Path
-
+    """Only first-party models: those of other plugins may be private."""
     from oddframe.discovery.catalog import installed
     from oddframe.discovery.hooks import ModelSpec
 
