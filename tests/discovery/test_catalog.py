@@ -39,6 +39,16 @@ def loss(name, target="toy_plugin.parts:Squared"):
     return SUPPLIES_A_LOSS.format(name=name, target=target)
 
 
+def default_model(name, needs="words"):
+    return f"""
+        from oddframe import core
+
+        @core.hookimpl
+        def oddframe_models():
+            return [core.ModelSpec("{name}", "", "model.toml", needs={needs!r}, default=True)]
+    """
+
+
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
@@ -51,6 +61,8 @@ def loss(name, target="toy_plugin.parts:Squared"):
         (loss("b").replace('"loss"', '"los"'), "not a kind"),
         (loss("b").replace("return [", "return ['text', "), "not a ComponentSpec"),
         (loss("b").replace('"toy_plugin.parts:Squared"', "dict"), "must be text"),
+        (default_model("b", needs="wrods"), "give one of 'nothing', 'labelled data'"),
+        (default_model("b", needs=None), "needs=None"),
     ],
 )
 def test_a_broken_plugin_is_reported_and_disables_only_itself(install, caplog, source, reason):
@@ -80,6 +92,26 @@ def test_two_plugins_with_one_name_is_an_error_that_names_both(install):
 def test_a_bad_component_blames_its_plugin(install, target, reason):
     with pytest.raises(core.PluginError, match=rf"mine 1\.0.*{reason}"):
         install(mine=loss("a", target)).component("loss", "a")
+
+
+def test_the_first_party_defaults():
+    defaults = map(catalog.installed().default_model, ["nothing", "normal footage", "words", "labelled data"])
+    assert list(defaults) == ["cctv-fast", "cctv-normal", "siglip-find", None]
+
+
+def test_no_plugin_takes_over_a_first_party_default(install, caplog):
+    found = install(before=default_model("a"), oddframe=default_model("own"), then=default_model("z"))
+    assert (found.default_model("words"), caplog.text) == ("own", "")
+
+
+def test_a_plugins_default_is_used_with_a_warning_where_oddframe_has_none(install, caplog):
+    assert install(mine=default_model("a")).default_model("words") == "a"
+    assert '"a" of the plugin plugin (mine 1.0)' in caplog.text
+
+
+def test_of_two_plugins_defaults_neither_is_used(install, caplog):
+    assert install(first=default_model("a"), second=default_model("b")).default_model("words") is None
+    assert all(plugin in caplog.text for plugin in ("first 1.0", "second 1.0"))
 
 
 def test_a_models_path_may_be_text():

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import pluggy
 
 from oddframe.discovery import hooks
-from oddframe.discovery.hooks import ComponentSpec, Kind, ModelSpec, StatusSpec
+from oddframe.discovery.hooks import ComponentSpec, Kind, ModelSpec, Needs, StatusSpec
 from oddframe.types.config import Config
 from oddframe.types.errors import BundleError, ConfigError, PluginError, did_you_mean
 from oddframe.types.redaction import check_path
@@ -24,6 +24,7 @@ from oddframe_registry.manifest import MANIFEST
 log = logging.getLogger(__name__)
 
 _INTERFACES = {"extractor": "Extractor", "head": "TemporalHead", "loss": "Loss", "dataset": "Dataset", "sink": "Sink"}
+_NOT_TEXT = ("download_mb", "needs", "default")  # of the specs' fields
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,23 @@ class Catalog:
         assert isinstance(spec, ModelSpec)
         return spec
 
+    def default_model(self, needs: Needs) -> str | None:
+        """The model to use when the user gives this and names none. oddframe's own comes before any other package's."""
+        claims = [
+            entry
+            for entry in self.entries
+            if isinstance(entry.spec, ModelSpec) and entry.spec.default and entry.spec.needs == needs
+        ]
+        if own := [entry for entry in claims if entry.distribution == hooks.PROJECT]:
+            return own[0].spec.name
+        named = " and ".join(f'"{entry.spec.name}" of the plugin {entry.plugin}' for entry in claims)
+        if len(claims) == 1:
+            log.warning("the default model that needs %s is %s", needs, named)
+            return claims[0].spec.name
+        if claims:
+            log.warning("%s each claim to be the default model that needs %s, so none is", named, needs)
+        return None
+
     def package(self, kind: Kind, name: str) -> str:
         """The top-level package that holds a component."""
         return self._target(kind, name).partition(":")[0].partition(".")[0]
@@ -124,7 +142,7 @@ def _specs_of(point: EntryPoint) -> list[ComponentSpec | ModelSpec | StatusSpec]
         for spec in (spec for result in hook() for spec in result):
             if not isinstance(spec, expected):
                 raise TypeError(f"{hook.name} gave {spec!r}, which is not a {expected.__name__}")
-            if not all(isinstance(field, str | Path) for name, field in vars(spec).items() if name != "download_mb"):
+            if not all(isinstance(field, str | Path) for name, field in vars(spec).items() if name not in _NOT_TEXT):
                 raise TypeError(f"{hook.name} gave {spec!r}, whose fields must be text")
             specs.append(spec)
     return specs

@@ -5,7 +5,7 @@ import nothing heavy: a spec points to its component by import path.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -17,6 +17,8 @@ hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 
 Kind = Literal["extractor", "head", "loss", "dataset", "sink"]
+LearnsFrom = Literal["labelled data", "normal footage", "words"]
+Needs = Literal["nothing", LearnsFrom]
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,22 @@ class ModelSpec:
     """A model that `load` knows by name.
 
     `path` is a bundle folder, a recipe file if it is untrained, or the `hf://` address that a push gave.
-    `download_mb` is what its first use downloads, if that is known.
+    `download_mb` is what its first use downloads, if that is known. `needs` is what the user must give it before it
+    can scan. A `default` model is used when the user gives just that, and names no model.
     """
 
     name: str
     summary: str
     path: Path | str
     download_mb: int | None = None
+    _: KW_ONLY
+    needs: Needs | None = None
+    default: bool = False
 
     def __post_init__(self) -> None:
+        if self.needs not in get_args(Needs) and (self.default or self.needs is not None):
+            allowed = ", ".join(map(repr, get_args(Needs)))
+            raise ValueError(f'the model "{self.name}" has needs={self.needs!r}; give one of {allowed}')
         if not (isinstance(self.path, str) and self.path.startswith("hf://")):
             object.__setattr__(self, "path", Path(self.path))
 

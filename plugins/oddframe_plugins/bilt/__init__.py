@@ -19,6 +19,8 @@ def oddframe_models() -> list[core.ModelSpec]:
         core.ModelSpec("bilt-mobilenet", "BiLT on MobileNetV3-Large; finds fights", _MODELS / "mobilenet", 22),
         core.ModelSpec("bilt-densenet", "BiLT on DenseNet-121; finds fights", _MODELS / "densenet", 32),
         core.ModelSpec("bilt-convnext-tiny", "BiLT on ConvNeXt-Tiny; finds fights", _MODELS / "convnext-tiny", 114),
-        core.ModelSpec("bilt-convnext-large", "BiLT on ConvNeXt-Large", _MODELS / "convnext-large.toml", 791),
+        core.ModelSpec(
+            "bilt-convnext-large", "BiLT on ConvNeXt-Large", _MODELS / "convnext-large.toml", 791, needs="labelled data"
+        ),
         core.ModelSpec("bilt-vit", "BiLT on ViT-B/16; finds fights", _MODELS / "vit", 346),
     ]

@@ -27,7 +27,13 @@ def oddframe_components() -> list[core.ComponentSpec]:
 @core.hookimpl
 def oddframe_models() -> list[core.ModelSpec]:
     return [
-        core.ModelSpec(name + suffix, f"Bi-GRU on {title}{attention}", _MODELS / f"{name}{suffix}.toml", download_mb=0)
+        core.ModelSpec(
+            name + suffix,
+            f"Bi-GRU on {title}{attention}",
+            _MODELS / f"{name}{suffix}.toml",
+            download_mb=0,
+            needs="labelled data",
+        )
         for name, _, title, _ in _NETWORKS
         for suffix, attention in [("", ""), ("-csam", " with CSAM")]
     ]

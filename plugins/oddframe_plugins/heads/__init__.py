@@ -19,6 +19,9 @@ def oddframe_components() -> list[core.ComponentSpec]:
 @core.hookimpl
 def oddframe_models() -> list[core.ModelSpec]:
     return [
-        core.ModelSpec("mil-mobilenet", "Learns when, from one label a recording", _MODELS / "mil-mobilenet.toml", 22),
-        core.ModelSpec("mil-npy", "The same, from .npy files of features", _MODELS / "mil-npy.toml", 0),
+        core.ModelSpec(name, summary, _MODELS / f"{name}.toml", download_mb, needs="labelled data")
+        for name, summary, download_mb in [
+            ("mil-mobilenet", "Learns when incidents happen, from one label for each recording", 22),
+            ("mil-npy", "The same, from .npy files of features", 0),
+        ]
     ]

@@ -21,6 +21,15 @@ def oddframe_components() -> list[core.ComponentSpec]:
 @core.hookimpl
 def oddframe_models() -> list[core.ModelSpec]:
     return [
-        core.ModelSpec("cctv-fast", "Finds fights by how people move; the default", _MODELS / "cctv-fast", 0),
-        core.ModelSpec("cctv-normal", "Learns a camera from normal footage alone", _MODELS / "cctv-normal.toml", 0),
+        core.ModelSpec(
+            "cctv-fast", "Finds fights by how people move", _MODELS / "cctv-fast", 0, needs="nothing", default=True
+        ),
+        core.ModelSpec(
+            "cctv-normal",
+            "Learns a camera from normal footage alone",
+            _MODELS / "cctv-normal.toml",
+            0,
+            needs="normal footage",
+            default=True,
+        ),
     ]

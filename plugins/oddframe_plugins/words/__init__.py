@@ -15,4 +15,5 @@ def oddframe_components() -> list[core.ComponentSpec]:
 
 @core.hookimpl
 def oddframe_models() -> list[core.ModelSpec]:
-    return [core.ModelSpec("siglip-find", "Finds what --find describes", Path(__file__).with_name("model.toml"), 815)]
+    recipe = Path(__file__).with_name("model.toml")
+    return [core.ModelSpec("siglip-find", "Finds what --find describes", recipe, 815, needs="words", default=True)]
