@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from oddframe.discovery.hooks import StatusSpec as StatusSpec
     from oddframe.discovery.hooks import hookimpl as hookimpl
     from oddframe.evaluation.evaluation import Evaluation as Evaluation
+    from oddframe.evaluation.metrics import ScoredVideo as ScoredVideo
     from oddframe.evaluation.run_files import read_run as read_run
     from oddframe.evaluation.runs import Estimate as Estimate
     from oddframe.evaluation.runs import Run as Run
     from oddframe.evaluation.runs import Trial as Trial
     from oddframe.evaluation.runs import compare as compare
-    from oddframe.evaluation.scored import ScoredVideo as ScoredVideo
     from oddframe.evaluation.thresholds import Calibration as Calibration
     from oddframe.interfaces.dataset import Dataset as Dataset
     from oddframe.interfaces.dataset import Record as Record

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oddframe import core
-from oddframe.data.splits import assign_splits, draw_folds, without_twins
+from oddframe.data.splits import assign_splits, draw_folds, without_duplicates
 from oddframe.types.recipe import TrainingConfig
 
 
@@ -112,7 +112,7 @@ def test_of_identical_files_the_one_nearest_the_test_stays():
         SimpleNamespace(fingerprint="x", source=name, split=name, group=None)
         for name in ("validation", "test", "train", None)
     ]
-    assert without_twins(clips)[0] == [1, 3]
+    assert without_duplicates(clips)[0] == [1, 3]
 
 
 @pytest.mark.parametrize("share", [0.05, 0.2])
@@ -136,4 +136,4 @@ def test_a_twin_takes_its_split_from_its_group():
     clips = [
         SimpleNamespace(**dict(zip(("fingerprint", "source", "group", "split"), row, strict=True))) for row in named
     ]
-    assert without_twins(clips) == ([1, 2], {"c": "a"})
+    assert without_duplicates(clips) == ([1, 2], {"c": "a"})

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from oddframe import core
-from oddframe.evaluation.metrics import Ranking
-from oddframe.evaluation.scored import Span
+from oddframe.evaluation.metrics import RankedScores, Span
 from oddframe.pipeline.events import EventTracker
 from oddframe.types.events import Scores
 from oddframe.types.recipe import EventConfig
@@ -63,7 +62,7 @@ def test_a_figure_that_one_class_cannot_give_is_none():
 @given(st.lists(st.tuples(st.integers(0, 6), st.booleans(), st.integers(0, 3)), max_size=30))
 def test_weighted_rankings_agree_with_scikit_learn(rows):
     scores, truth, counts = np.array([(2, True, 1), (3, False, 1), *rows]).T
-    ranking = Ranking(scores, np.c_[1 - truth, truth].astype(float), np.arange(len(scores)), len(scores))
+    ranking = RankedScores(scores, np.c_[1 - truth, truth].astype(float), np.arange(len(scores)), len(scores))
     auc = metrics.roc_auc_score(truth, scores, sample_weight=counts)
     assert ranking.auc(counts[None] * 1.0)[0] == pytest.approx(auc)
     assert ranking.average_precision(counts[None] * 1.0)[0] == pytest.approx(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.data.intervals import stretches_of
+from oddframe.data.intervals import intervals_of
 from oddframe.data.records import read_records
 from oddframe_plugins.datasets.spellings import parse_seconds
 
@@ -109,7 +109,7 @@ def test_the_rest_of_a_video_is_normal_unless_it_is_unknown(tmp_path):
         ("Unknown", ["fight"]),
     ]:
         records = read(tmp_path, f"path,label,start,end,rest\na.mp4,fight,5,9,{rest}\n")
-        assert [stretch.label for stretch in stretches_of(records)] == labels
+        assert [stretch.label for stretch in intervals_of(records)] == labels
     with pytest.raises(core.DataError, match='line 2: the rest is "no"'):
         read(tmp_path, "path,label,start,end,rest\na.mp4,fight,5,9,no\n")
 

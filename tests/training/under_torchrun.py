@@ -17,7 +17,7 @@ from toy_plugin.parts import PerStep
 
 from oddframe import core
 from oddframe.data import feature_cache
-from oddframe.runtime.distributed import joined
+from oddframe.training.torchrun import distributed_context
 from oddframe.training.whole_batch import WholeBatch
 
 SHORT = {"training.epochs": 2, "training.keep": "last", "training.batch_size": 7, "training.learning_rate": 0.001}
@@ -86,7 +86,7 @@ class Mixed(nn.Module):
 def one_step(shared):
     torch.manual_seed(0)
     module, pixels = Mixed().double(), 5 + torch.randn(5, 3, 2, 2, 2, 2, dtype=torch.float64)
-    with joined("cpu") as team:
+    with distributed_context("cpu") as team:
         weights, run = dict(module.named_parameters()), team.parallel(module) if shared else module
         run(pixels, [1, 3, 2, 3, 1], shared and team).backward()
     return {name: weight.grad for name, weight in weights.items()} | dict(module.named_buffers())

@@ -10,7 +10,7 @@ import typer
 
 from oddframe.cli import options
 from oddframe.cli.terminal import clock, counted, say, showing_progress, table
-from oddframe.runtime.distributed import is_lead, processes
+from oddframe.runtime.distributed import is_rank_zero, processes
 from oddframe.types.errors import ConfigError
 from oddframe.types.progress import silent
 
@@ -56,11 +56,11 @@ def experiment(
     from oddframe.api import open_model
 
     detector = open_model(model, settings=options.parse_settings(settings), device=device)
-    with showing_progress() if is_lead() else nullcontext(silent) as progress:
+    with showing_progress() if is_rank_zero() else nullcontext(silent) as progress:
         run = detector.experiment(
             data, seeds=seeds, folds=folds, out=out, overwrite=overwrite, fps=fps, progress=progress
         )
-    if not is_lead():
+    if not is_rank_zero():
         return
     if as_json:
         print(json.dumps(run.to_dict()))

@@ -9,7 +9,7 @@ import typer
 from oddframe.cli import options
 from oddframe.cli.evaluation import describe, exit_if_any_failed
 from oddframe.cli.terminal import counted, say, showing_progress
-from oddframe.runtime.distributed import is_lead
+from oddframe.runtime.distributed import is_rank_zero
 from oddframe.types.errors import OnlyNormalError
 from oddframe.types.progress import silent
 
@@ -35,7 +35,7 @@ def train(
 
     def fit(name: str) -> TrainingReport:
         detector = open_model(name, settings=options.parse_settings(settings), device=device)
-        with showing_progress() if is_lead() else nullcontext(silent) as progress:
+        with showing_progress() if is_rank_zero() else nullcontext(silent) as progress:
             return detector.fit(data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
 
     try:
@@ -44,10 +44,10 @@ def train(
         if model != options.DEFAULT_MODEL or settings:
             raise
         normal = options.NORMAL_MODEL
-        if is_lead():
+        if is_rank_zero():
             say(f"note: all the footage is normal, so {normal} is trained, which flags what departs from it")
         report = fit(normal)
-    if not is_lead():
+    if not is_rank_zero():
         return
     videos = counted(len(report.splits["train"]), "video")
     print(

@@ -1,4 +1,4 @@
-"""Clips: stretches of footage with one label each, and the cached features behind them."""
+"""Clips: intervals of footage with one label each, and the cached features behind them."""
 
 import itertools
 import logging
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from oddframe.data.feature_cache import CachedVideo, FeatureCache, caching
 from oddframe.data.identities import identify
-from oddframe.data.intervals import Stretch, stretches_of
+from oddframe.data.intervals import LabelledInterval, intervals_of
 from oddframe.interfaces.dataset import Record, Split
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.types.errors import DataError, VideoError
@@ -31,7 +31,7 @@ _SHORTEST_IMPLIED_S = 1.0
 class Whole:
     """The source that a clip is part of: all its labels, as they were given, and all its runs of steps."""
 
-    stretches: list[Stretch]
+    intervals: list[LabelledInterval]
     runs: tuple[range, ...]
     length_s: float
 
@@ -61,7 +61,7 @@ def load_clips(
     spellings: dict[Path, Path] = {}
     for record in dict.fromkeys(records):
         by_source[spellings.setdefault(record.source.resolve(), record.source)].append(record)
-    stretches = {source: stretches_of(listed) for source, listed in by_source.items()}
+    intervals = {source: intervals_of(listed) for source, listed in by_source.items()}
 
     identities, failed = {}, {}
     for count, source in enumerate(by_source, start=1):
@@ -87,7 +87,7 @@ def load_clips(
         if isinstance(video, str):
             failed[str(source)] = video
             continue
-        clips += _clips(source, identity.fingerprint, video, stretches[source])
+        clips += _clips(source, identity.fingerprint, video, intervals[source])
         for remark in [*video.notes, *(["has gaps, which are left out"] if video.gaps else [])]:
             remarks[remark].append(source)
     for remark, (first, *others) in remarks.items():
@@ -104,7 +104,7 @@ def load_clips(
     return clips, failed
 
 
-def _clips(source: Path, fingerprint: str, video: CachedVideo, stretches: list[Stretch]) -> Iterator[Clip]:
+def _clips(source: Path, fingerprint: str, video: CachedVideo, intervals: list[LabelledInterval]) -> Iterator[Clip]:
     times_s = video.times_s()
     breaks = breaks_in(times_s)
     length_s = max([times_s[-1, 1], *(gap.end_s for gap in video.gaps)])
@@ -113,24 +113,24 @@ def _clips(source: Path, fingerprint: str, video: CachedVideo, stretches: list[S
         edges = [first, *breaks[(first < breaks) & (breaks < last)].tolist(), last]
         return tuple(itertools.starmap(range, itertools.pairwise(edges)))
 
-    whole = Whole(stretches, runs(0, len(times_s)), float(length_s))
-    for stretch in stretches:
-        first, last = _steps_in(stretch, times_s)
-        if stretch.implied and min(stretch.end_s, length_s) - stretch.start_s < _SHORTEST_IMPLIED_S:
+    whole = Whole(intervals, runs(0, len(times_s)), float(length_s))
+    for interval in intervals:
+        first, last = _steps_in(interval, times_s)
+        if interval.implied and min(interval.end_s, length_s) - interval.start_s < _SHORTEST_IMPLIED_S:
             continue
-        if stretch.start_s >= length_s:
-            raise DataError(f"{source} is {length_s:.1f} s long, but has a label from {stretch.start_s:g} s on")
+        if interval.start_s >= length_s:
+            raise DataError(f"{source} is {length_s:.1f} s long, but has a label from {interval.start_s:g} s on")
         if first >= last:
-            log.warning("%s: the label at %g s falls in a gap, and was left out", source, stretch.start_s)
+            log.warning("%s: the label at %g s falls in a gap, and was left out", source, interval.start_s)
             continue
         start_s, end_s = float(times_s[first, 0]), float(times_s[last - 1, 1])
-        group, split = stretch.record.group, stretch.record.split
-        yield Clip(source, fingerprint, stretch.label, start_s, end_s, group, split, video, runs(first, last), whole)
+        group, split = interval.record.group, interval.record.split
+        yield Clip(source, fingerprint, interval.label, start_s, end_s, group, split, video, runs(first, last), whole)
 
 
-def _steps_in(stretch: Stretch, times_s: NDArray[np.float64]) -> tuple[int, int]:
-    """The steps that begin in the stretch, or if none does, the one that it lies in."""
-    first, last = np.searchsorted(times_s[:, 0], [stretch.start_s - 1e-6, stretch.end_s - 1e-6]).tolist()
-    if first == last and first > 0 and stretch.start_s < times_s[first - 1, 1]:
+def _steps_in(interval: LabelledInterval, times_s: NDArray[np.float64]) -> tuple[int, int]:
+    """The steps that begin in the interval, or if none does, the one that it lies in."""
+    first, last = np.searchsorted(times_s[:, 0], [interval.start_s - 1e-6, interval.end_s - 1e-6]).tolist()
+    if first == last and first > 0 and interval.start_s < times_s[first - 1, 1]:
         first -= 1
     return first, last

@@ -1,4 +1,4 @@
-"""From one source's records to the stretches of it that have a label."""
+"""From one source's records to the intervals of it that have a label."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from oddframe.types.labels import NORMAL
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LabelledInterval:
     start_s: float
     end_s: float
     record: Record
@@ -20,30 +20,30 @@ class Stretch:
         return NORMAL if self.implied else self.record.label
 
 
-def stretches_of(records: list[Record]) -> list[Stretch]:
-    """One source's labelled stretches in order, with the normal ones that its incidents imply."""
+def intervals_of(records: list[Record]) -> list[LabelledInterval]:
+    """One source's labelled intervals in order, with the normal ones that its incidents imply."""
     listed = [
-        Stretch(start_s, end_s, record)
+        LabelledInterval(start_s, end_s, record)
         for record in records
         for start_s, end_s in record.intervals_s or [(0.0, math.inf)]
     ]
-    stretches: list[Stretch] = []
-    for stretch in sorted(listed, key=lambda stretch: stretch.start_s):
-        if not stretches or stretch.start_s >= stretches[-1].end_s:
-            stretches.append(stretch)
+    intervals: list[LabelledInterval] = []
+    for interval in sorted(listed, key=lambda interval: interval.start_s):
+        if not intervals or interval.start_s >= intervals[-1].end_s:
+            intervals.append(interval)
             continue
-        last = stretches.pop()
+        last = intervals.pop()
         for what, one, other in [
-            ("labels", last.label, stretch.label),
-            ("groups", last.record.group, stretch.record.group),
-            ("splits", last.record.split, stretch.record.split),
+            ("labels", last.label, interval.label),
+            ("groups", last.record.group, interval.record.group),
+            ("splits", last.record.split, interval.record.split),
         ]:
             if one != other:
-                raise DataError(f"{last.record.source} has two {what} at {stretch.start_s:g} s: {one} and {other}")
-        stretches.append(Stretch(last.start_s, max(last.end_s, stretch.end_s), last.record))
+                raise DataError(f"{last.record.source} has two {what} at {interval.start_s:g} s: {one} and {other}")
+        intervals.append(LabelledInterval(last.start_s, max(last.end_s, interval.end_s), last.record))
     if any(record.label == NORMAL or record.rest_unknown for record in records):
-        return stretches
-    edges_s = [0.0, *(edge_s for stretch in stretches for edge_s in (stretch.start_s, stretch.end_s)), math.inf]
+        return intervals
+    edges_s = [0.0, *(edge_s for interval in intervals for edge_s in (interval.start_s, interval.end_s)), math.inf]
     between = zip(edges_s[::2], edges_s[1::2], strict=True)
-    stretches += [Stretch(*span, records[0], implied=True) for span in between if span[0] < span[1]]
-    return sorted(stretches, key=lambda stretch: stretch.start_s)
+    intervals += [LabelledInterval(*span, records[0], implied=True) for span in between if span[0] < span[1]]
+    return sorted(intervals, key=lambda interval: interval.start_s)

@@ -59,7 +59,7 @@ def given_splits(clips: Sequence[Splittable]) -> list[Split | None]:
     return [given[group].split if group in given else None for group in groups.tolist()]
 
 
-def without_twins(clips: Sequence[Splittable]) -> tuple[list[int], dict[str, str]]:
+def without_duplicates(clips: Sequence[Splittable]) -> tuple[list[int], dict[str, str]]:
     """Where the data puts identical files in two splits, only the one nearer to the test stays.
 
     Gives the indices of the clips that stay, and for each such file the twin that does not.
@@ -78,7 +78,7 @@ def without_twins(clips: Sequence[Splittable]) -> tuple[list[int], dict[str, str
     return kept, twins
 
 
-def say_twins(twins: Mapping[str, str], consequence: str) -> None:
+def warn_of_duplicates(twins: Mapping[str, str], consequence: str) -> None:
     if twins:
         pairs = "".join(f"\n  {one} = {other}" for one, other in itertools.islice(twins.items(), 20))
         more = f"\n  and {len(twins) - 20} more" if len(twins) > 20 else ""

@@ -1,5 +1,6 @@
 """A model's scores on labelled videos, and what follows from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -7,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddframe.evaluation import metrics as figures
-from oddframe.evaluation.bootstrap import Interval, interval, resampled
-from oddframe.evaluation.metrics import Figure, Ranking
-from oddframe.evaluation.scored import ScoredVideo, summed_up
+from oddframe.data.splits import groups_of
+from oddframe.evaluation import metrics
+from oddframe.evaluation.metrics import Array, Metric, RankedScores, ScoredVideo, video_scores
 from oddframe.types.labels import Labels
 
 
@@ -33,14 +33,14 @@ class Evaluation:
         return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
 
     @cached_property
-    def intervals(self) -> dict[str, Interval]:
+    def intervals(self) -> dict[str, ConfidenceInterval]:
         """Each figure's 95% interval, from resampling groups."""
-        return {name: interval(draws) for name, draws in resampled([self])[0].items()}
+        return {name: confidence_interval(draws) for name, draws in resampled([self])[0].items()}
 
     @cached_property
     def scores(self) -> NDArray[np.float32]:
         """Each video's score for each label, [V, C]."""
-        return np.array([summed_up(video.labelled_steps, self.labels) for video in self.videos])
+        return np.array([video_scores(video.labelled_steps, self.labels) for video in self.videos])
 
     @cached_property
     def predicted(self) -> list[str]:
@@ -61,29 +61,29 @@ class Evaluation:
         return matrix
 
     @cached_property
-    def rankings(self) -> dict[str, Ranking]:
+    def rankings(self) -> dict[str, RankedScores]:
         """What ROC curves are drawn from: per video, and where incidents have times, per frame."""
         if not self.labels.has_normal:
             return {}
-        rankings = {"video": figures.video_ranking(self.videos, self.labels.overall(self.scores))}
+        rankings = {"video": metrics.video_ranking(self.videos, self.labels.overall(self.scores))}
         if any(video.timed and video.incidents for video in self.videos):
-            rankings["frame"] = figures.frame_ranking(self.videos, self.labels)
+            rankings["frame"] = metrics.frame_ranking(self.videos, self.labels)
         return rankings
 
     @cached_property
-    def formulas(self) -> dict[str, Figure]:
+    def formulas(self) -> dict[str, Metric]:
         videos, classes, everything = self.videos, self.labels.classes, np.ones(len(self.videos))
         right = [video.label == predicted for video, predicted in zip(videos, self.predicted, strict=True)]
-        formulas = {"video_accuracy": figures.ratio(right, everything)}
+        formulas = {"video_accuracy": metrics.ratio(right, everything)}
         for top, fewest in [(1, 3), (5, 6)]:
             if len(classes) >= fewest:
-                formulas[f"video_top{top}"] = figures.ratio(self._places <= top, everything)
+                formulas[f"video_top{top}"] = metrics.ratio(self._places <= top, everything)
         if self.labels.has_normal:
             flagged = np.array(self.predicted) != classes[0]
-            formulas |= figures.detection_figures(videos, self.rankings["video"], flagged)
+            formulas |= metrics.video_metrics(videos, self.rankings["video"], flagged)
             if frames := self.rankings.get("frame"):
-                formulas |= figures.frame_figures(videos, frames)
-            formulas |= figures.event_figures(videos, timed=frames is not None)
+                formulas |= metrics.frame_metrics(videos, frames)
+            formulas |= metrics.event_metrics(videos, timed=frames is not None)
         return formulas
 
     @cached_property
@@ -113,3 +113,35 @@ class Evaluation:
                 for video, predicted, score in scored
             ],
         }
+
+
+DRAWS = 1000
+
+ConfidenceInterval = tuple[float, float] | None
+
+
+def resampled(*runs: Sequence[Evaluation]) -> list[dict[str, Array]]:
+    """For each run, its figures' means over its evaluations, in each draw. All runs share the draws."""
+    videos = [video for run in runs for evaluation in run for video in evaluation.videos]
+    videos.sort(key=lambda video: video.fingerprint)
+    group_of = dict(zip((video.fingerprint for video in videos), groups_of(videos).tolist(), strict=True))
+    count = max(group_of.values()) + 1
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), DRAWS).astype(float)
+    means = []
+    for run in runs:
+        values: dict[str, list[Array]] = {}
+        for evaluation in run:
+            counts = draws[:, [group_of[video.fingerprint] for video in evaluation.videos]]
+            for name, figure in evaluation.formulas.items():
+                values.setdefault(name, []).append(figure(counts))
+        means.append({name: np.ma.masked_invalid(rows).mean(axis=0).filled(np.nan) for name, rows in values.items()})
+    return means
+
+
+def confidence_interval(draws: Array) -> ConfidenceInterval:
+    """The middle 95%. None if the draws do not vary, as with one group or no error: that shows no certainty."""
+    defined = draws[np.isfinite(draws)]
+    if len(defined) < len(draws) / 2:
+        return None
+    low, high = np.quantile(defined, [0.025, 0.975]).tolist()
+    return (low, high) if high - low > 1e-9 else None

@@ -1,26 +1,92 @@
-"""Each figure, named for its protocol.
-
-A figure is a function of how often each video counts, [R, V], and gives R values: counting every video once gives
-the figure itself, and the rows of a bootstrap give its interval in the same few matrix products.
-"""
+"""One video's scores beside its labels: all that a figure, a plot or a comparison needs."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from oddframe.evaluation.scored import ScoredVideo, Span, seconds_within
+from oddframe.types.events import Event, Scores
 from oddframe.types.labels import NORMAL, Labels
 
+
+class Span(NamedTuple):
+    start_s: float
+    end_s: float
+    label: str
+
+
+def video_scores(steps: Scores, labels: Labels) -> NDArray[np.float32]:
+    """One score for each label, [C]: an incident's highest, or an action's mean over the time.
+
+    Scores that add up are those of the least normal step.
+    """
+    if labels.add_up:
+        return np.asarray(steps.values[labels.overall(steps.values).argmax()])
+    if labels.has_normal:
+        return np.asarray(steps.values.max(axis=0))
+    return np.asarray(np.average(steps.values, 0, steps.end_s - steps.start_s), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredVideo:
+    """`truth` is its labelled stretches in order; `timed` is False if an incident's label is on the whole video."""
+
+    source: str
+    fingerprint: str
+    group: str | None
+    truth: list[Span]
+    timed: bool
+    events: list[Event]
+    steps: Scores = field(repr=False)
+
+    @cached_property
+    def label(self) -> str:
+        """The incident that takes the longest, or normal if it has none."""
+        lengths_s: dict[str, float] = {}
+        for span in self.incidents:
+            lengths_s[span.label] = lengths_s.get(span.label, 0) + span.end_s - span.start_s
+        return max(lengths_s, key=lengths_s.__getitem__, default=NORMAL)
+
+    @property
+    def incidents(self) -> list[Span]:
+        return [span for span in self.truth if span.label != NORMAL]
+
+    @cached_property
+    def seconds(self) -> NDArray[np.float64]:
+        """How much of each step is labelled normal, and how much an incident, [N, 2]."""
+        normal = [span for span in self.truth if span.label == NORMAL]
+        starts_s, ends_s = self.steps.start_s, self.steps.end_s
+        return np.stack([seconds_within(spans, starts_s, ends_s) for spans in (normal, self.incidents)], axis=1)
+
+    @cached_property
+    def labelled_steps(self) -> Scores:
+        known = self.seconds.any(axis=1)
+        return Scores(self.steps.values[known], self.steps.start_s[known], self.steps.end_s[known])
+
+
+def seconds_within(
+    spans: list[Span], starts_s: NDArray[np.float64], ends_s: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """How much of each stretch from `starts_s` to `ends_s` lies in `spans`, which are in order and do not overlap."""
+    if not spans:
+        return np.zeros(len(starts_s))
+    edges_s = np.array([span[:2] for span in spans]).ravel()
+    covered_s = np.r_[0, np.cumsum(np.diff(edges_s) * (np.arange(len(edges_s) - 1) % 2 == 0))]
+    within_s = np.interp(ends_s, edges_s, covered_s) - np.interp(starts_s, edges_s, covered_s)
+    return np.where(within_s > 1e-6, within_s, 0)
+
+
 Array = NDArray[np.float64]
-Figure = Callable[[Array], Array]
+Metric = Callable[[Array], Array]
 
 _CELLS_AT_ONCE = 2**21
 
 
-def ratio(above: ArrayLike, below: ArrayLike) -> Figure:
+def ratio(above: ArrayLike, below: ArrayLike) -> Metric:
     """The sum over videos of `above`, divided by that of `below`."""
     return lambda counts: _divided(counts @ np.asarray(above, float), counts @ np.asarray(below, float))
 
@@ -29,7 +95,7 @@ def _divided(above: Array, below: Array) -> Array:
     return np.divide(above, below, out=np.full_like(above, np.nan), where=below > 0)
 
 
-class Ranking:
+class RankedScores:
     """Scores of moments that each weigh so much as normal and so much as an incident, [N, 2], and belong to a video."""
 
     def __init__(self, scores: ArrayLike, weights: Array, owners: ArrayLike, videos: int) -> None:
@@ -64,15 +130,15 @@ class Ranking:
         return np.concatenate(values)
 
 
-def video_ranking(videos: Sequence[ScoredVideo], scores: ArrayLike) -> Ranking:
+def video_ranking(videos: Sequence[ScoredVideo], scores: ArrayLike) -> RankedScores:
     incident = np.array([video.label != NORMAL for video in videos])
-    return Ranking(scores, np.c_[~incident, incident].astype(float), np.arange(len(videos)), len(videos))
+    return RankedScores(scores, np.c_[~incident, incident].astype(float), np.arange(len(videos)), len(videos))
 
 
-def frame_ranking(videos: Sequence[ScoredVideo], labels: Labels) -> Ranking:
+def frame_ranking(videos: Sequence[ScoredVideo], labels: Labels) -> RankedScores:
     """Every moment weighs the same, which at a steady frame rate is every frame."""
     timed = [(index, video) for index, video in enumerate(videos) if video.timed]
-    return Ranking(
+    return RankedScores(
         np.concatenate([labels.overall(video.steps.values) for _, video in timed]),
         np.concatenate([video.seconds for _, video in timed]),
         np.concatenate([np.full(len(video.seconds), index) for index, video in timed]),
@@ -80,7 +146,9 @@ def frame_ranking(videos: Sequence[ScoredVideo], labels: Labels) -> Ranking:
     )
 
 
-def detection_figures(videos: Sequence[ScoredVideo], ranking: Ranking, flagged: NDArray[np.bool_]) -> dict[str, Figure]:
+def video_metrics(
+    videos: Sequence[ScoredVideo], ranking: RankedScores, flagged: NDArray[np.bool_]
+) -> dict[str, Metric]:
     """Per video: whether it holds an incident, of whatever kind."""
     incident = np.array([video.label != NORMAL for video in videos])
     return {
@@ -93,7 +161,7 @@ def detection_figures(videos: Sequence[ScoredVideo], ranking: Ranking, flagged: 
     }
 
 
-def frame_figures(videos: Sequence[ScoredVideo], ranking: Ranking) -> dict[str, Figure]:
+def frame_metrics(videos: Sequence[ScoredVideo], ranking: RankedScores) -> dict[str, Metric]:
     anomalous = np.array([video.label != NORMAL for video in videos])
     return {
         "frame_auc": ranking.auc,
@@ -102,7 +170,7 @@ def frame_figures(videos: Sequence[ScoredVideo], ranking: Ranking) -> dict[str, 
     }
 
 
-def event_figures(videos: Sequence[ScoredVideo], *, timed: bool) -> dict[str, Figure]:
+def event_metrics(videos: Sequence[ScoredVideo], *, timed: bool) -> dict[str, Metric]:
     """An event is right if it overlaps an incident, and an incident is found if an event overlaps it."""
     tallies = np.array([_tally(video) if video.timed else np.zeros(6) for video in videos])
     right, false, found, incidents, normal_s, flagged_s = tallies.T

@@ -9,17 +9,17 @@ from types import SimpleNamespace
 from oddframe.data.clips import Clip, load_clips
 from oddframe.data.identities import identify
 from oddframe.data.records import Data, read_records, with_one_incident
-from oddframe.data.splits import given_splits, say_twins
+from oddframe.data.splits import given_splits, warn_of_duplicates
 from oddframe.evaluation.evaluation import Evaluation
+from oddframe.evaluation.metrics import ScoredVideo, Span
 from oddframe.evaluation.run_files import check_run_destination, write_run
 from oddframe.evaluation.runs import Run, Trial
-from oddframe.evaluation.scored import ScoredVideo, Span
-from oddframe.evaluation.scoring import Scoring
+from oddframe.evaluation.scoring import ClipScorer
 from oddframe.interfaces.dataset import Record
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.model import Model
 from oddframe.pipeline.events import EventTracker
-from oddframe.runtime.distributed import is_lead
+from oddframe.runtime.distributed import is_rank_zero
 from oddframe.types.errors import ConfigError, DataError, VideoError
 from oddframe.types.events import Scores
 from oddframe.types.labels import NORMAL
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 def measure(
     clips: Sequence[Clip],
-    scoring: Scoring,
+    scoring: ClipScorer,
     thresholds: Mapping[str, float],
     events: EventConfig,
     learnt: Collection[str],
@@ -58,10 +58,10 @@ def _scored(clip: Clip, steps: Scores, tracker: EventTracker) -> ScoredVideo:
         events += [*tracker.push(Scores(steps.values[part], steps.start_s[part], steps.end_s[part])), *tracker.flush()]
     truth = [
         Span(stretch.start_s, min(stretch.end_s, whole.length_s), stretch.label)
-        for stretch in whole.stretches
+        for stretch in whole.intervals
         if stretch.start_s < whole.length_s
     ]
-    timed = all(stretch.label == NORMAL or stretch.record.intervals_s for stretch in whole.stretches)
+    timed = all(stretch.label == NORMAL or stretch.record.intervals_s for stretch in whole.intervals)
     return ScoredVideo(str(clip.source), clip.fingerprint, clip.group, truth, timed, sorted(events), steps)
 
 
@@ -70,15 +70,15 @@ def evaluate(
 ) -> Evaluation:
     learnt = set(model.manifest.data.fingerprints)
     if out is not None:
-        if not is_lead():
+        if not is_rank_zero():
             raise ConfigError("each of torchrun's processes evaluates alone, so give `out` only in that of rank 0")
         check_run_destination(Path(out), overwrite=overwrite)
     records, others = _records_for(model, data)
     clips, failed = load_clips(records, model.extractor, fps=fps, progress=progress)
     twins = _twins(clips, others, model.extractor)
-    say_twins(twins, "the figures count them")
+    warn_of_duplicates(twins, "the figures count them")
     recipe = model.recipe
-    scoring = Scoring(*model.head.scorer(), recipe.window, model.head.labels)
+    scoring = ClipScorer(*model.head.scorer(), recipe.window, model.head.labels)
     evaluation = replace(measure(clips, scoring, model.thresholds, recipe.events, learnt), twins=twins, failed=failed)
     if out is not None:
         trial = Trial(evaluation, {"test": [video.source for video in evaluation.videos]}, recipe.training.seed)

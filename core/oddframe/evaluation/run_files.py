@@ -11,8 +11,8 @@ import safetensors.numpy
 
 from oddframe.cache.store import replacing
 from oddframe.evaluation.evaluation import Evaluation
+from oddframe.evaluation.metrics import ScoredVideo, Span
 from oddframe.evaluation.runs import Run, Trial
-from oddframe.evaluation.scored import ScoredVideo, Span
 from oddframe.types.errors import ConfigError, DataError
 from oddframe.types.events import Event, Scores
 from oddframe.types.labels import Labels

@@ -8,9 +8,8 @@ from functools import cached_property
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any, Self
 
-from oddframe.evaluation.bootstrap import Interval, interval, resampled
-from oddframe.evaluation.evaluation import Evaluation
-from oddframe.evaluation.scored import ScoredVideo
+from oddframe.evaluation.evaluation import ConfidenceInterval, Evaluation, confidence_interval, resampled
+from oddframe.evaluation.metrics import ScoredVideo
 from oddframe.types.errors import DataError
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class Estimate:
 
     mean: float | None
     sd: float | None = None
-    interval: Interval = None
+    interval: ConfidenceInterval = None
     trials: int = 0
     """How many trials could give the figure."""
 
@@ -57,7 +56,7 @@ class Run:
     def figures(self) -> dict[str, Estimate]:
         (draws,) = resampled(self.evaluations)
         figures = [evaluation.figures for evaluation in self.evaluations]
-        return {name: self._estimate(figures, name, interval(values)) for name, values in draws.items()}
+        return {name: self._estimate(figures, name, confidence_interval(values)) for name, values in draws.items()}
 
     @cached_property
     def validation(self) -> dict[str, Estimate]:
@@ -77,7 +76,9 @@ class Run:
     def failed(self) -> dict[str, str]:
         return self.evaluations[0].failed
 
-    def _estimate(self, figures: list[dict[str, float | None]], name: str, bounds: Interval = None) -> Estimate:
+    def _estimate(
+        self, figures: list[dict[str, float | None]], name: str, bounds: ConfidenceInterval = None
+    ) -> Estimate:
         by_seed = defaultdict(list)
         for trial, values in zip(self.trials, figures, strict=True):
             if (value := values.get(name)) is not None:
@@ -113,7 +114,7 @@ def compare(first: Run, second: Run) -> dict[str, Estimate]:
         )
     before, after = resampled(first.evaluations, second.evaluations)
     return {
-        name: Estimate(later - earlier, interval=interval(after[name] - before[name]))
+        name: Estimate(later - earlier, interval=confidence_interval(after[name] - before[name]))
         for name in before
         if name in after
         if (earlier := first.figures[name].mean) is not None and (later := second.figures[name].mean) is not None

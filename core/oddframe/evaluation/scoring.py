@@ -1,4 +1,4 @@
-"""Scoring cached footage, by the same windows that a scan uses."""
+"""ClipScorer cached footage, by the same windows that a scan uses."""
 
 import itertools
 import operator
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from oddframe.data.clips import Clip
 from oddframe.data.feature_cache import CachedVideo
-from oddframe.evaluation.scored import summed_up
+from oddframe.evaluation.metrics import video_scores
 from oddframe.model.windows import Scorer, Window, Windower, score_windows
 from oddframe.runtime.distributed import DistributedContext
 from oddframe.types.events import Scores
@@ -31,7 +31,7 @@ def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> NDArray[np.float
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ClipScorer:
     """`reach` is the head's. `encode` turns cached steps into features, where they are not features already."""
 
     scorer: Scorer
@@ -44,7 +44,7 @@ class Scoring:
     def clip_scores(self, clips: Sequence[Clip]) -> NDArray[np.float32]:
         """Each clip's score for each label, [N, C], as if it were cut out as a file."""
         scored = self.step_scores([(clip.video, clip.runs) for clip in clips])
-        return np.array([summed_up(scores, self.labels) for scores in scored])
+        return np.array([video_scores(scores, self.labels) for scores in scored])
 
     def step_scores(self, footage: Sequence[Footage]) -> list[Scores]:
         """The scores of all the steps of each piece. Short pieces share batches."""

@@ -1,8 +1,7 @@
 """The processes that train one model together: those that torchrun started, or else this one alone."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 
 from oddframe.runtime.hardware import choose_device
 from oddframe.types.progress import Progress
@@ -17,12 +16,12 @@ class DistributedContext:
         """Every process's value, by rank."""
         return [value]
 
-    def taken_from[T](self, rank: int, work: Callable[[], T]) -> T:
+    def on_rank[T](self, rank: int, work: Callable[[], T]) -> T:
         """Only that process does the work. The others wait for its result."""
         return self.gather([work()] if self.rank == rank else [])[rank][0]
 
-    def by_lead[T](self, work: Callable[[], T]) -> T:
-        return self.taken_from(0, work)
+    def on_rank_zero[T](self, work: Callable[[], T]) -> T:
+        return self.on_rank(0, work)
 
     def share(self, count: int) -> slice:
         """This process's part of so many things."""
@@ -36,19 +35,7 @@ class DistributedContext:
         return progress
 
 
-@contextmanager
-def joined(device: str) -> Iterator[DistributedContext]:
-    """An error that leaves the block in one process is raised in all of them."""
-    if processes() == 1:
-        yield DistributedContext()
-        return
-    from oddframe.training.ranks import Ranks
-
-    with Ranks(device) as team:
-        yield team
-
-
-def is_lead() -> bool:
+def is_rank_zero() -> bool:
     """Whether this is the process that writes and prints."""
     return _launched("RANK") == 0
 

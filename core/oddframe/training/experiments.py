@@ -17,9 +17,10 @@ from oddframe.evaluation.run_files import (
 )
 from oddframe.evaluation.runs import Run, Trial
 from oddframe.model.model import Model
-from oddframe.runtime.distributed import DistributedContext, joined
+from oddframe.runtime.distributed import DistributedContext
 from oddframe.training.fitting import fit_plan
 from oddframe.training.preparing import Plan, Prepared, prepare
+from oddframe.training.torchrun import distributed_context
 from oddframe.types.errors import ConfigError
 from oddframe.types.progress import Progress
 
@@ -43,8 +44,8 @@ class Experiment:
         """A team trains each trial together, and only its lead sees `out`."""
         if self.folds and model.recipe.training.test:
             raise ConfigError("folds and training.test each choose the test videos; give only one of them")
-        with joined(model.extractor.device) as team:
-            team.by_lead(self._check_destination)
+        with distributed_context(model.extractor.device) as team:
+            team.on_rank_zero(self._check_destination)
             progress = team.reporting(progress)
             prepared = prepare(model, data, team, fps=fps, progress=progress, measured=True)
             has_test = prepared.recipe.training.test or any(clip.split == "test" for clip in prepared.clips)
@@ -53,14 +54,14 @@ class Experiment:
             described = prepared.recipe.model_dump(mode="json")
             if out := self.out:
                 key = _key(prepared, folds)
-                team.by_lead(lambda: start_run(out, model.name, described, key, overwrite=self.overwrite))
+                team.on_rank_zero(lambda: start_run(out, model.name, described, key, overwrite=self.overwrite))
             trials = [
                 self._trial(prepared, plan, fold, team, partial(_overall, progress, count, len(planned)))
                 for count, (fold, plan) in enumerate(planned)
             ]
             run = Run(model.name, described, trials)
             if out:
-                team.by_lead(lambda: finish_run(run, out))
+                team.on_rank_zero(lambda: finish_run(run, out))
         return run
 
     def _check_destination(self) -> None:
@@ -79,23 +80,23 @@ class Experiment:
         self, prepared: Prepared, plan: Plan, fold: int | None, team: DistributedContext, progress: Progress
     ) -> Trial:
         seed, out = plan.recipe.training.seed, self.out
-        trial = team.by_lead(lambda: read_trial(out, seed, fold)) if out else None
+        trial = team.on_rank_zero(lambda: read_trial(out, seed, fold)) if out else None
         if trial is None:
             fitted = fit_plan(prepared, plan, team, progress)
             self._save(trial := Trial.of(fitted.report, seed, fold), team)
             fitted.drop_checkpoint()
-        elif team.by_lead(lambda: trial is not None and trial.evaluation.failed != prepared.failed):
+        elif team.on_rank_zero(lambda: trial is not None and trial.evaluation.failed != prepared.failed):
             self._save(trial := replace(trial, evaluation=replace(trial.evaluation, failed=prepared.failed)), team)
         return trial
 
     def _save(self, trial: Trial, team: DistributedContext) -> None:
         if out := self.out:
-            team.by_lead(lambda: write_trial(trial, out))
+            team.on_rank_zero(lambda: write_trial(trial, out))
 
 
 def _key(prepared: Prepared, folds: int | None) -> str:
     wholes = {clip.source: clip.whole for clip in prepared.clips}.values()
-    truth = [[(each.start_s, each.end_s) for each in whole.stretches] for whole in wholes]
+    truth = [[(each.start_s, each.end_s) for each in whole.intervals] for whole in wholes]
     given = [clip.split for clip in prepared.clips]
     return cache_key(prepared.key(given, prepared.recipe), truth, folds, code_digest("oddframe.training"))
 

@@ -13,19 +13,18 @@ from oddframe import __version__
 from oddframe.cache.store import cache_folder
 from oddframe.data.clips import Clip
 from oddframe.data.normal_footage import CachedFootage
-from oddframe.data.splits import groups_of, say_twins
+from oddframe.data.splits import groups_of, warn_of_duplicates
 from oddframe.evaluation.evaluation import Evaluation
 from oddframe.evaluation.protocol import measure
-from oddframe.evaluation.scoring import Scoring, targets_of
+from oddframe.evaluation.scoring import ClipScorer, targets_of
 from oddframe.evaluation.thresholds import choose_thresholds
 from oddframe.interfaces.dataset import Split
 from oddframe.interfaces.head import NormalHead, TemporalHead
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.modules import build_head, build_loss, packages_of, weights_of
 from oddframe.runtime.distributed import DistributedContext
-from oddframe.training.checkpoints import Standing
 from oddframe.training.learner import Learner, scoring_with
-from oddframe.training.loop import train
+from oddframe.training.loop import TrainingState, train
 from oddframe.training.preparing import Plan, Prepared
 from oddframe.types.labels import NORMAL
 from oddframe.types.progress import Progress
@@ -69,7 +68,7 @@ class Fitted:
 def fit_plan(prepared: Prepared, plan: Plan, team: DistributedContext, progress: Progress) -> Fitted:
     recipe, assigned, twins = plan
     labels, extractor, failed = prepared.labels, prepared.extractor, prepared.failed
-    say_twins(twins, "the second of each pair is left out")
+    warn_of_duplicates(twins, "the second of each pair is left out")
     splits: Splits = {
         name: [clip for clip, split in zip(prepared.clips, assigned, strict=True) if split == name]
         for name in get_args(Split)
@@ -80,8 +79,8 @@ def fit_plan(prepared: Prepared, plan: Plan, team: DistributedContext, progress:
     trained = extractor.to_train(recipe) if prepared.end_to_end else None
     if isinstance(head, NormalHead):
         normal = CachedFootage([clip for clip in splits.get("train", []) if clip.label == NORMAL], device)
-        head.load_state_dict(team.by_lead(lambda: _learnt(head.to(device), normal)))
-        standing, scoring = Standing(), scoring_with(head, labels, recipe, device, team)
+        head.load_state_dict(team.on_rank_zero(lambda: _learnt(head.to(device), normal)))
+        standing, scoring = TrainingState(), scoring_with(head, labels, recipe, device, team)
     else:
         learner = Learner(trained, head, build_loss(recipe, labels), recipe, device, team)
         standing = train(learner, splits["train"], splits["validation"], checkpoint=checkpoint, progress=progress)
@@ -139,7 +138,7 @@ def _learnt(head: NormalHead, footage: CachedFootage) -> dict[str, torch.Tensor]
     return {name: values.cpu() for name, values in head.state_dict().items()}
 
 
-def _thresholds(recipe: Recipe, scoring: Scoring, splits: Splits) -> dict[str, float]:
+def _thresholds(recipe: Recipe, scoring: ClipScorer, splits: Splits) -> dict[str, float]:
     labels, fixed = scoring.labels, recipe.training.threshold
     if fixed is not None or recipe.loss is None:  # a head that needs no loss puts its threshold at a logit of 0
         return dict.fromkeys(labels.names, 0.5 if fixed is None else fixed)

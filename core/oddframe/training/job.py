@@ -6,9 +6,9 @@ from oddframe.data.records import Data
 from oddframe.evaluation.run_files import check_run_destination, write_run
 from oddframe.evaluation.runs import Run, Trial
 from oddframe.model.model import Model
-from oddframe.runtime.distributed import joined
 from oddframe.training.fitting import TrainingReport, fit_plan
 from oddframe.training.preparing import prepare
+from oddframe.training.torchrun import distributed_context
 from oddframe.types.progress import Progress
 from oddframe_registry.bundle import check_destination, write_bundle
 
@@ -36,12 +36,12 @@ def fit(
             trial = Trial.of(fitted.report, seed)
             write_run(Run(model.name, fitted.manifest.recipe, [trial]), Path(run), overwrite=overwrite)
 
-    with joined(model.extractor.device) as team:
-        team.by_lead(check)
+    with distributed_context(model.extractor.device) as team:
+        team.on_rank_zero(check)
         seed, progress = model.recipe.training.seed, team.reporting(progress)
         prepared = prepare(model, data, team, fps=fps, progress=progress, measured=run is not None)
         fitted = fit_plan(prepared, prepared.plan(seed), team, progress)
         trained = model.with_head(fitted.manifest, fitted.head_weights, fitted.extractor)
-        team.by_lead(save)
+        team.on_rank_zero(save)
     fitted.drop_checkpoint()
     return trained, fitted.report

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from oddframe.data.feature_cache import CachedVideo
-from oddframe.evaluation.scoring import Scoring
+from oddframe.evaluation.scoring import ClipScorer
 from oddframe.interfaces.extractor import Extractor
 from oddframe.interfaces.head import HeadOutput, TemporalHead
 from oddframe.interfaces.loss import Loss
 from oddframe.model.windows import pad
 from oddframe.runtime.distributed import DistributedContext
 from oddframe.runtime.eager import Eager, StepScores
-from oddframe.training.ranks import Ranks
+from oddframe.training.torchrun import Ranks
 from oddframe.training.whole_batch import WholeBatch
 from oddframe.types.errors import ConfigError
 from oddframe.types.features import Features
@@ -88,7 +88,7 @@ class Learner(nn.Module):
                 raise ConfigError("one small step is too few for BatchNorm; raise training.batch_size") from error
         return encoded.float()
 
-    def scoring(self) -> Scoring:
+    def scoring(self) -> ClipScorer:
         """Scores clips with the weights as they are now. Using it leaves the modules in evaluation mode."""
         scoring = scoring_with(self.head, self.labels, self.recipe, self.device, self.team)
         if (extractor := self.extractor) is None:
@@ -101,8 +101,10 @@ class Learner(nn.Module):
         return replace(scoring, encode=encode)
 
 
-def scoring_with(head: TemporalHead, labels: Labels, recipe: Recipe, device: str, team: DistributedContext) -> Scoring:
-    return Scoring(Eager(StepScores(head, labels), device), head.reach, recipe.window, labels, team)
+def scoring_with(
+    head: TemporalHead, labels: Labels, recipe: Recipe, device: str, team: DistributedContext
+) -> ClipScorer:
+    return ClipScorer(Eager(StepScores(head, labels), device), head.reach, recipe.window, labels, team)
 
 
 def _as_steps(rows: NDArray[Any], extractor: Extractor) -> NDArray[np.uint8]:

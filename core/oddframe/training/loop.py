@@ -1,27 +1,34 @@
 """The training loop."""
 
+import logging
 import math
+import pickle
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from oddframe.cache.store import replacing
 from oddframe.data.clips import Clip
-from oddframe.evaluation.metrics import Ranking
+from oddframe.evaluation.metrics import RankedScores
 from oddframe.evaluation.scoring import targets_of
 from oddframe.model.modules import seeded
+from oddframe.runtime.distributed import DistributedContext
 from oddframe.training.batches import Examples, examples_for
-from oddframe.training.checkpoints import Checkpoint, Standing
 from oddframe.training.learner import Learner
 from oddframe.training.optimizer import AdamW
-from oddframe.training.ranks import Ranks
+from oddframe.training.torchrun import Ranks
 from oddframe.types.errors import ConfigError, OddframeError
 from oddframe.types.progress import Progress
 from oddframe.types.recipe import TrainingConfig
+
+log = logging.getLogger(__name__)
 
 _WARM_UP = 0.1  # of a cosine schedule
 _LARGEST_REUSED_BYTES = 2**25 - 2**16  # by glibc
@@ -42,7 +49,7 @@ class _BatchLoss(nn.Module):
 
 def train(
     learner: Learner, clips: Sequence[Clip], validation: Sequence[Clip], *, checkpoint: Path, progress: Progress
-) -> Standing:
+) -> TrainingState:
     """Leave `learner` with its best weights. Each epoch is saved to `checkpoint`, and a run that finds one goes on.
 
     Every process of a team draws the same batches, and has the same loss and validation scores, so all stop together.
@@ -114,5 +121,63 @@ def _merit(learner: Learner, clips: Sequence[Clip]) -> tuple[float, float]:
 
 
 def _auc(truth: NDArray[np.float32], scores: NDArray[np.float32]) -> float:
-    ranking = Ranking(scores, np.c_[1 - truth, truth].astype(float), np.zeros(len(truth), int), 1)
+    ranking = RankedScores(scores, np.c_[1 - truth, truth].astype(float), np.zeros(len(truth), int), 1)
     return float(ranking.auc(np.ones((1, 1)))[0])
+
+
+@dataclass
+class TrainingState:
+    """How far training has come, and its best epoch."""
+
+    epochs: int = 0
+    best_epoch: int = 0
+    best_merit: tuple[float, float] = (-1.0, 0.0)
+    best_weights: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Checkpoint:
+    """`parts` each have a `state_dict`."""
+
+    path: Path
+    parts: dict[str, Any]
+    team: DistributedContext
+    _warned: bool = False
+
+    def save(self, standing: TrainingState) -> None:
+        """Training goes on if it cannot be saved."""
+        if self.team.rank != 0:
+            return
+        state = {name: part.state_dict() for name, part in self.parts.items()}
+        try:
+            with replacing(self.path) as file:
+                torch.save(state | {"standing": vars(standing)}, file)
+        except (OSError, RuntimeError) as error:  # torch raises the second as it tidies up after the first
+            cause = error if isinstance(error, OSError) else error.__context__
+            if not isinstance(cause, OSError):
+                raise
+            if not self._warned:
+                log.warning(
+                    "training goes on, but may not be resumed: no checkpoint can be written to %s: %s",
+                    self.path.parent,
+                    cause.strerror,
+                )
+            self._warned = True
+
+    def resume(self) -> TrainingState:
+        """From the furthest that any process finds: after a restart, another machine may be the lead."""
+        own = self._read()
+        epochs = self.team.gather(own["standing"]["epochs"] if own else 0)
+        state = self.team.on_rank(epochs.index(max(epochs)), lambda: own)
+        if state is None:
+            return TrainingState()
+        for name, part in self.parts.items():
+            part.load_state_dict(state[name])
+        log.info("resuming an interrupted run after epoch %d", max(epochs))
+        return TrainingState(**state["standing"])
+
+    def _read(self) -> Any:
+        try:
+            return torch.load(self.path, map_location="cpu", weights_only=True)
+        except OSError, RuntimeError, EOFError, pickle.UnpicklingError:  # none, or one that a power cut damaged
+            return None

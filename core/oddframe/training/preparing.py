@@ -10,7 +10,7 @@ from oddframe.cache.keys import cache_key, dependencies_digest, weights_digest
 from oddframe.data.clips import Clip
 from oddframe.data.normal_footage import ANOMALY, read_with_normal
 from oddframe.data.records import Data, labels_of, read_records, title_and_credit
-from oddframe.data.splits import assign_splits, without_twins
+from oddframe.data.splits import assign_splits, without_duplicates
 from oddframe.discovery.catalog import installed
 from oddframe.interfaces.dataset import Record, Split
 from oddframe.interfaces.head import NormalHead, TextHead
@@ -19,7 +19,7 @@ from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.model import Model
 from oddframe.model.modules import build_head, build_loss
 from oddframe.runtime.distributed import DistributedContext
-from oddframe.training.sharing import load_together
+from oddframe.training.torchrun import load_together
 from oddframe.types.errors import ConfigError, DataError
 from oddframe.types.labels import NORMAL, Labels
 from oddframe.types.progress import Progress
@@ -78,7 +78,7 @@ class Prepared:
             return Plan(recipe, [None if clip.split == "test" else "train" for clip in clips], {})
         if test is not None:
             clips = [replace(clip, split="test" if at in test else None) for at, clip in enumerate(clips)]
-        kept, twins = without_twins(clips)
+        kept, twins = without_duplicates(clips)
         assigned = dict(zip(kept, assign_splits([clips[at] for at in kept], recipe.training), strict=True))
         return Plan(recipe, [assigned.get(at) for at in range(len(clips))], twins)
 
@@ -145,7 +145,7 @@ def _trains_extractor(model: Model, extractor: FrozenExtractor) -> bool:
 
 
 def _warn_of_weak_labels(clips: list[Clip]) -> None:
-    whole = [clip for clip in clips if clip.label != NORMAL and not clip.whole.stretches[0].record.intervals_s]
+    whole = [clip for clip in clips if clip.label != NORMAL and not clip.whole.intervals[0].record.intervals_s]
     if whole and (length_s := median(clip.end_s - clip.start_s for clip in whole)) > _TRIMMED_S:
         log.warning(
             "the videos of incidents are about %.0f s long, and this loss takes every moment of them for the "

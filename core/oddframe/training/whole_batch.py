@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from oddframe.interfaces.head import HeadOutput
 from oddframe.interfaces.layers import batch_mean
-from oddframe.training.ranks import Ranks
+from oddframe.training.torchrun import Ranks
 
 _DROPOUTS = (functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d)
 

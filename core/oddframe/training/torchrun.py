@@ -9,25 +9,48 @@ import logging
 import os
 import sys
 import time
-from contextlib import suppress
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cache, partial
 from types import TracebackType
 from typing import Any, Self
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.distributed import GradBucket  # type: ignore[attr-defined]
+from torch.distributed import (  # type: ignore[attr-defined]
+    GradBucket,
+    PrefixStore,
+    Store,
+)
+from torch.distributed.rendezvous import rendezvous
 from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
-from oddframe.runtime.distributed import DistributedContext
-from oddframe.training.logs import quiet
-from oddframe.training.meeting import fresh_store
+from oddframe.cache.store import cache_folder
+from oddframe.data.clips import Clip, load_clips
+from oddframe.data.feature_cache import caching
+from oddframe.interfaces.dataset import Record
+from oddframe.model.extractor import FrozenExtractor
+from oddframe.runtime.distributed import DistributedContext, processes
 from oddframe.types import errors
+from oddframe.types.errors import DataError, OddframeError
 from oddframe.types.progress import Progress
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def distributed_context(device: str) -> Iterator[DistributedContext]:
+    """An error that leaves the block in one process is raised in all of them."""
+    if processes() == 1:
+        yield DistributedContext()
+        return
+    with Ranks(device) as team:
+        yield team
+
 
 _LOOK_EVERY = timedelta(seconds=0.5)
 _LONGEST_WAIT = timedelta(days=30)  # another process may be extracting the features of a whole archive
@@ -150,3 +173,91 @@ def _begin_sum(values: Tensor, group: Any) -> dist.Work:
     work = dist.all_reduce(values, group=group, async_op=True)
     assert work is not None
     return work
+
+
+_POLL_S, _SAY_AFTER_S, _GIVE_UP_AFTER_S = 0.02, 60, 1800  # another machine may still be downloading the model
+
+
+@cache
+def _store() -> Store:
+    return PrefixStore("oddframe", next(rendezvous("env://"))[0])
+
+
+def fresh_store(rank: int, size: int) -> Store:
+    store, name = _store(), uuid.uuid4().hex
+    if rank == 0:
+        for other in range(1, size):
+            for _ in _until(f"{name}/joined/{other}", other):
+                if store.check([f"asking/{other}"]):  # perhaps a name from before, until that process replaces it
+                    store.set(f"answer/{store.get(f'asking/{other}').decode()}", name)
+    else:
+        store.set(f"asking/{rank}", name)
+        for _ in _until(f"answer/{name}", 0):
+            pass
+        name = store.get(f"answer/{name}").decode()
+        store.set(f"{name}/joined/{rank}", "")
+    return PrefixStore(name, store)
+
+
+def _until(key: str, rank: int) -> Iterator[None]:
+    """Yields now and then, until the process of that rank has set the key."""
+    began, said = time.monotonic(), False
+    advice = "under torchrun, every process must call `fit` or `experiment`"
+    while not _store().check([key]):
+        if (waited_s := time.monotonic() - began) > _GIVE_UP_AFTER_S:
+            raise OddframeError(f"process {rank} has not come in {waited_s / 60:.0f} minutes; {advice}")
+        if waited_s > _SAY_AFTER_S and not said:
+            log.warning("still waiting for process %d; %s", rank, advice)
+            said = True
+        yield
+        time.sleep(_POLL_S)
+
+
+def load_together(
+    team: DistributedContext,
+    records: list[Record],
+    extractor: FrozenExtractor,
+    *,
+    fps: float | None,
+    progress: Progress,
+    pixels: bool,
+) -> tuple[list[Clip], dict[str, str]]:
+    """As `load_clips`. Each first extracts a share, and then finds the rest in the cache."""
+    load = partial(load_clips, extractor=extractor, fps=fps, progress=progress, pixels=pixels)
+    if team.size == 1:
+        return load(records)
+    peers, held = _sharing_the_cache(team), []  # while clips are held, the cache's limit spares their steps
+    sources = set(sorted({record.source for record in records})[peers.index(team.rank) :: len(peers)])
+    if sources and len(peers) > 1:
+        with quiet(), suppress(DataError):  # whatever is wrong is said once, of all the data, below
+            held.append(load([record for record in records if record.source in sources]))
+    team.gather(None)
+    return load(records)
+
+
+def _sharing_the_cache(team: DistributedContext) -> list[int]:
+    """The ranks whose files this one can see. Neither a path nor a machine's name would tell."""
+    folder = cache_folder("runs")
+    own = folder / f"{uuid.uuid4().hex}.present"
+    with caching():
+        folder.mkdir(parents=True, exist_ok=True)
+        own.touch()
+    try:
+        peers = [rank for rank, name in enumerate(team.gather(own.name)) if (folder / name).exists()]
+        team.gather(None)  # all have looked
+    finally:
+        own.unlink(missing_ok=True)
+    return peers
+
+
+@contextmanager
+def quiet(wanted: bool = True) -> Iterator[None]:
+    loggers = [logging.getLogger(name) for name in ("oddframe", "oddframe_plugins") if wanted]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
