@@ -22,10 +22,11 @@ from sklearn.preprocessing import StandardScaler
 
 from oddframe import core
 from oddframe.cache.keys import cache_key, code_digest
-from oddframe.cache.store import cache_folder, replacing
+from oddframe.cache.store import cache_folder
 from oddframe.data.records import read_records
 from oddframe.model.windows import pad
 from oddframe.video.sampling import StepSampler
+from oddframe_registry.files import replacing
 
 RESULTS = Path(__file__).with_name("results") / "precision.json"
 SEEDS, FOLDS = 20, 5

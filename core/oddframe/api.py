@@ -18,6 +18,7 @@ from oddframe.model.model import Model
 from oddframe.pipeline.scan import ScanOptions, scan_files
 from oddframe.pipeline.scanner import Scanner
 from oddframe.runtime.distributed import own_device
+from oddframe.runtime.hardware import torch_thread_limit
 from oddframe.types.errors import BundleError, ConfigError, PluginError, VideoError
 from oddframe.types.labels import NORMAL
 from oddframe.types.progress import Progress, silent
@@ -130,6 +131,7 @@ class Detector:
         names = self._source_names(listed([paths] if isinstance(paths, str | Path) else paths))
         return extract(self.recipe, self._extractor, names, fps=fps, ray=ray, progress=progress)
 
+    @torch_thread_limit()
     def fit(
         self,
         data: Data,
@@ -156,6 +158,7 @@ class Detector:
         """`fit` on these files and folders, all as normal footage. Its head must be one that needs nothing else."""
         return self.fit([Record(Path(name), NORMAL) for name in self._source_names(paths)], fps=fps, progress=progress)
 
+    @torch_thread_limit()
     def find(self, prompts: str | Sequence[str]) -> None:
         """Make it a detector of what these words describe, one label for each. Its head must read words."""
         from oddframe.training.words import described
@@ -193,6 +196,7 @@ class Detector:
 
         return evaluate(self._model, data, out=out, overwrite=overwrite, fps=fps, progress=progress)
 
+    @torch_thread_limit()
     def experiment(
         self,
         data: Data,
@@ -232,6 +236,7 @@ class Detector:
         """
         return publish(self._to_write(), repo, private=private, license=license, credit=credit, limits=limits)
 
+    @torch_thread_limit()
     def export(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write it as one ONNX graph, from a video's uint8 steps to the scores that `scan` gives them."""
         model = self._to_write()

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from oddframe.api import Detector as Detector
     from oddframe.api import load as load
-    from oddframe.cache.store import replacing as replacing
     from oddframe.data.extraction import Extracted as Extracted
     from oddframe.discovery.hooks import ComponentSpec as ComponentSpec
     from oddframe.discovery.hooks import ModelSpec as ModelSpec
@@ -83,6 +82,7 @@ if TYPE_CHECKING:
     from oddframe.video.finder import find_videos as find_videos
     from oddframe.video.inputs import frame_times as frame_times
     from oddframe.video.inputs import read_video as read_video
+    from oddframe_registry.files import replacing as replacing
     from oddframe_registry.pretrained import Pretrained as Pretrained
 else:
     # The list above is the only one. With Python 3.15, its lines become `lazy from`, and this part goes.

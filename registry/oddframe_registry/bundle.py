@@ -2,9 +2,6 @@
 
 import hashlib
 import os
-import shutil
-import uuid
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +11,7 @@ from numpy.typing import NDArray
 
 from oddframe_registry.card import model_card
 from oddframe_registry.errors import BundleError
+from oddframe_registry.files import replace_folder
 from oddframe_registry.manifest import MANIFEST, Manifest, own_file, read_bounded, read_manifest
 
 WEIGHTS, CARD = "weights.safetensors", "README.md"
@@ -81,25 +79,9 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
 
 
 def write_bundle(bundle: Bundle, folder: Path, *, overwrite: bool = False) -> None:
-    """Write beside `folder` and rename, so that it only ever holds a whole bundle."""
     check_destination(folder, overwrite=overwrite)
-    folder = folder.resolve()
-    files = bundle_files(bundle)
-    new, old = (folder.with_name(f".{folder.name}.{age}-{uuid.uuid4().hex[:8]}") for age in ("new", "old"))
+    folder, files = folder.resolve(), bundle_files(bundle)
     try:
-        new.mkdir(parents=True)
-        for name, content in files.items():
-            with (new / name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            folder.rename(old)
-        new.rename(folder)
-        shutil.rmtree(old, ignore_errors=True)
+        replace_folder(folder, files)
     except OSError as error:
         raise BundleError(f"could not write {folder}: {error.strerror}") from error
-    finally:
-        with suppress(OSError):  # it goes back only if the new one did not take its place
-            old.rename(folder)
-        shutil.rmtree(new, ignore_errors=True)

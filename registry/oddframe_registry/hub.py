@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from oddframe_registry.bundle import MOST_WEIGHT_BYTES, WEIGHTS, Bundle, bundle_files, read_weights
-from oddframe_registry.checksums import file_sha256
-from oddframe_registry.client_settings import client_settings
-from oddframe_registry.downloading import LOG_IN, cached, download
+from oddframe_registry.downloading import LOG_IN, cached, client_settings, download
 from oddframe_registry.errors import BundleError, DownloadError
+from oddframe_registry.files import file_sha256
 from oddframe_registry.manifest import MANIFEST, MOST_MANIFEST_BYTES, Manifest, parse_manifest
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from oddframe_registry.checksums import file_sha256
 from oddframe_registry.downloading import download
 from oddframe_registry.errors import DownloadError
+from oddframe_registry.files import file_sha256
 
 _MOST_BYTES, _MOST_BYTES_BESIDE = 2**34, 2**28
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from oddframe import core
-from oddframe.cache import store as room
+from oddframe.cache import store
 from oddframe.data import identities
 from oddframe.runtime import graphs
 from oddframe.video.inputs import ReadOptions
@@ -25,8 +25,8 @@ def test_the_least_recently_used_go_first_and_only_our_own_files(empty_cache):
     old, middle, new = (entry(empty_cache, number, age_s=age_s) for number, age_s in enumerate([300, 200, 100]))
     left_by_a_crash = entry(empty_cache, 7, age_s=150, suffix="steps.0123abcd.partial")
     (mine := old.with_name("thesis.json")).write_bytes(bytes(5000))
-    room.touch(old)
-    assert room.trim(2500) == 2000
+    store.touch(old)
+    assert store.evict(2500) == 2000
     assert [path.exists() for path in (old, middle, new, left_by_a_crash, mine)] == [True, False, True, False, True]
 
 
@@ -101,11 +101,11 @@ def test_random_weights_are_not_extracted_with(clips):
 
 
 def test_a_users_files_that_are_named_by_a_checksum_stay(empty_cache):
-    mine = [empty_cache / kind / f"{1:032x}.json" for kind in room.KINDS]
+    mine = [empty_cache / kind / f"{1:032x}.json" for kind in store.KINDS]
     for file in mine:
         file.parent.mkdir(parents=True)
         file.write_text("{}")
-    room.trim(0)
+    store.evict(0)
     assert all(file.exists() for file in mine)
 
 
@@ -126,5 +126,5 @@ def test_a_new_graph_displaces_the_least_recently_used_and_no_features(empty_cac
 def test_nothing_is_removed_when_the_leases_cannot_be_listed(empty_cache):
     features = entry(empty_cache, 1, age_s=900)
     (empty_cache / "leases").symlink_to("leases")
-    room.trim(0)
+    store.evict(0)
     assert features.exists()

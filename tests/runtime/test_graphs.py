@@ -17,16 +17,16 @@ from oddframe.runtime.onnx_export import to_onnx
 from oddframe.runtime.rewrites import to_int8
 
 SCAN = """
-import os, sys
+import sys
 from oddframe import core
 timeline = core.load(sys.argv[1], device="cpu").scan(sys.argv[2])
-print(len(timeline.events), "torch" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])
+print(len(timeline.events), "torch" in sys.modules)
 """
 
 
 def test_a_scan_with_cached_graphs_imports_no_torch(empty_cache, python, toy_model, recording):
-    assert python("-c", SCAN, toy_model, recording).split() == ["1", "True", "1"]
-    assert python("-c", SCAN, toy_model, recording).split() == ["1", "False", "1"]
+    assert python("-c", SCAN, toy_model, recording).split() == ["1", "True"]
+    assert python("-c", SCAN, toy_model, recording).split() == ["1", "False"]
 
 
 def test_mobilenets_graphs_agree_with_its_modules(mobilenet):

@@ -66,11 +66,6 @@ def test_a_number_of_threads_that_is_none(monkeypatch, asked):
         processor.cores()
 
 
-def test_torch_takes_no_more_threads_than_allowed(python):
-    script = "import torch; torch.set_num_threads(4); import oddframe.runtime.eager; print(torch.get_num_threads())"
-    assert python("-c", script, env=os.environ | {"ODDFRAME_THREADS": "1"}) == "1\n"
-
-
 @pytest.mark.parametrize(
     ("flags", "expected"), [("avx2 avx_vnni", True), ("avx512_vnni fsrm", True), ("avx2 avx512f", False)]
 )

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
 
 import platformdirs
 from filelock import FileLock
@@ -21,19 +20,6 @@ from oddframe.types.errors import ConfigError
 
 def cache_folder(kind: str) -> Path:
     return Path(os.environ.get("ODDFRAME_CACHE") or platformdirs.user_cache_path("oddframe")) / kind
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the name `path` once it is whole, so that runs can share a cache and be interrupted."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 DEFAULT_LIMIT_GB = 20
@@ -88,7 +74,7 @@ def entries(kinds: Sequence[str] = KINDS) -> list[Entry]:
     return sorted(found.values(), key=lambda entry: entry.used_s)
 
 
-def trim(most_bytes: float, kinds: Sequence[str] = KINDS) -> int:
+def evict(most_bytes: float, kinds: Sequence[str] = KINDS) -> int:
     """Remove what killed runs left, and the least recently used down to this size. Gives the size that is left."""
     with _locked():
         in_use_since_s, everything = _oldest_lease_s(), entries(kinds)
@@ -130,7 +116,7 @@ class Lease:
         self._unchecked += size
         if self._unchecked > _SLACK * self._limit:
             # Once a run's own entries outgrow the limit, nothing more can go.
-            self._unchecked = -math.inf if trim((1 - _SLACK) * self._limit) > self._limit else 0
+            self._unchecked = -math.inf if evict((1 - _SLACK) * self._limit) > self._limit else 0
 
 
 def _give_up(lock: FileLock) -> None:

@@ -15,7 +15,7 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove everything
     from oddframe.cache import store
 
     limit = store.limit_bytes()
-    if clear and store.trim(0):
+    if clear and store.evict(0):
         say("note: what is left is in use by a run, or could not be removed")
     entries = store.entries()
     sizes = {kind: [entry.size for entry in entries if entry.kind == kind] for kind in store.KINDS}

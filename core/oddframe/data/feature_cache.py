@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.cache.keys import cache_key, code_digest, library_version
-from oddframe.cache.store import Lease, cache_folder, replacing, touch
+from oddframe.cache.store import Lease, cache_folder, touch
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.pipeline.runner import Ended, Item, encode_sources
 from oddframe.runtime.batching import Encoder, random_steps
@@ -22,6 +22,7 @@ from oddframe.types.errors import OddframeError, VideoError
 from oddframe.types.features import Features, FeatureSpec
 from oddframe.types.frames import Gap
 from oddframe.video.inputs import ReadOptions
+from oddframe_registry.files import replacing
 
 Source = tuple[Path, float | None]
 """A path, and the length of the video behind it if that is stated."""

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oddframe.cache.keys import cache_key, stamp_of
-from oddframe.cache.store import cache_folder, replacing, touch
+from oddframe.cache.store import cache_folder, touch
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.types.errors import as_video_error
 from oddframe.video.container import check_file
 from oddframe.video.finder import pictures_in
 from oddframe.video.streams import split_stream
-from oddframe_registry.checksums import file_sha256
+from oddframe_registry.files import file_sha256, replacing
 
 _FINGERPRINT_LENGTH = 16
 _SETTLED_NS = 3 * 10**9  # file times can be as coarse as two seconds, so a newer file may change and keep them

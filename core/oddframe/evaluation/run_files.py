@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from oddframe.cache.store import replacing
 from oddframe.evaluation.evaluation import Evaluation
 from oddframe.evaluation.metrics import ScoredVideo, Span
 from oddframe.evaluation.runs import Run, Trial
 from oddframe.types.errors import ConfigError, DataError
 from oddframe.types.events import Event, Scores
 from oddframe.types.labels import Labels
+from oddframe_registry.files import replacing
 
 FORMAT_VERSION = 1
 INDEX = "run.json"

@@ -12,7 +12,7 @@ from oddframe.types.config import Component
 from oddframe.types.config import Config as Options
 from oddframe.types.errors import ConfigError, as_video_error
 from oddframe.types.features import Features, FeatureSpec, Sampling
-from oddframe_registry.checksums import file_sha256
+from oddframe_registry.files import file_sha256
 
 
 class Extractor(Component, nn.Module, ABC):

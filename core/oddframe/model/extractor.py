@@ -17,7 +17,6 @@ from oddframe.interfaces.dataset import Record
 from oddframe.pipeline.runner import Ended, Item, encode_sources
 from oddframe.runtime.batching import Encoder, random_steps
 from oddframe.runtime.graphs import Graph, GraphKey
-from oddframe.runtime.hardware import limit_torch
 from oddframe.runtime.precision import Precision, offer_for, require_near
 from oddframe.types.errors import VideoError
 from oddframe.types.features import FeatureSpec, Sampling
@@ -59,7 +58,6 @@ class FrozenExtractor:
     def module(self) -> Extractor:
         from oddframe.model.modules import build_extractor
 
-        limit_torch()
         return build_extractor(self._recipe, self._stored).to(self.device)
 
     @cached_property

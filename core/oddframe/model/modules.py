@@ -21,6 +21,7 @@ from oddframe.discovery.hooks import Kind
 from oddframe.interfaces.extractor import Extractor, FeatureReader
 from oddframe.interfaces.head import HeadContext, HeadOutput, TemporalHead
 from oddframe.interfaces.loss import Loss
+from oddframe.runtime.hardware import torch_thread_limit
 from oddframe.types.errors import BundleError, ConfigError, PluginError
 from oddframe.types.features import FeatureSpec, Sampling
 from oddframe.types.labels import Labels
@@ -64,6 +65,7 @@ def configured(kind: Kind, part: Part) -> tuple[type[Any], Any]:
     return component, component.Config.parse(part.options, where=kind)
 
 
+@torch_thread_limit()
 def build_extractor(recipe: Recipe, weights: Weights | None, *, frozen: bool = True) -> Extractor:
     """Unless it is `frozen`, its weights require a gradient where its constructor says so."""
     component, config = configured("extractor", recipe.extractor)
@@ -96,6 +98,7 @@ def hold_frozen_statistics(module: nn.Module, _: object = None) -> None:
     visit(module, frozen=False)
 
 
+@torch_thread_limit()
 def build_head(recipe: Recipe, features: FeatureSpec, labels: tuple[str, ...], weights: Weights | None) -> TemporalHead:
     component, config = configured("head", recipe.head)
     with seeded(recipe.training.seed), _no_larger_than(weights, component):

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from oddframe import __version__
-from oddframe.cache.store import replacing
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.runtime.compiler import checked
@@ -22,6 +21,7 @@ from oddframe.runtime.onnx_export import to_onnx
 from oddframe.runtime.rewrites import Examples, extractor_examples
 from oddframe.types.errors import BundleError, PluginError
 from oddframe.types.recipe import Recipe, WindowConfig
+from oddframe_registry.files import replacing
 
 
 class _Windowed(nn.Module):

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from oddframe.cache.keys import Stamp
-from oddframe.cache.store import replacing
 from oddframe.types.errors import ConfigError, DataError, OddframeError
 from oddframe.types.events import Event
 from oddframe.types.frames import Gap, Skipped
 from oddframe.types.timeline import Timeline
 from oddframe.video.finder import OUTPUT_MARK
+from oddframe_registry.files import replacing
 
 _FORMAT = 1
 _NAME_BYTES = 80

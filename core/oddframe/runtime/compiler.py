@@ -17,6 +17,7 @@ from torch import nn
 from oddframe.interfaces.head import TemporalHead
 from oddframe.runtime.eager import ScoresAndLogits, StepScores
 from oddframe.runtime.graphs import Graph, GraphKey, first_line, is_current, source_stamps, store
+from oddframe.runtime.hardware import torch_thread_limit
 from oddframe.runtime.precision import Precision
 from oddframe.runtime.rewrites import Examples, optimise_and_store
 from oddframe.runtime.weightless import add_weights, metadata_of
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _TOLERANCE = 1e-3  # of the largest output
 
 
+@torch_thread_limit()
 def compile_module(
     module: nn.Module,
     examples: Examples,
@@ -46,6 +48,7 @@ def compile_module(
     return optimise_and_store(model, graph, examples, key=key, name=name, precision=precision)
 
 
+@torch_thread_limit()
 def compile_head(scores: StepScores, *, key: str, template: GraphKey, name: str) -> Graph | None:
     """Likewise. The export is also kept without its weights, as `template`, for when the head is trained again."""
     module, examples, sources = ScoresAndLogits(scores), head_examples(scores.head), source_stamps()
@@ -97,6 +100,7 @@ def checked(
     return serialised, graph
 
 
+@torch_thread_limit()
 def require_agreement(graph: Graph, module: nn.Module, examples: Examples) -> None:
     pairs: list[tuple[NDArray[Any], NDArray[Any]]] = []
     for inputs in examples:

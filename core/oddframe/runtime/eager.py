@@ -8,18 +8,17 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from oddframe.interfaces.head import HeadOutput, TemporalHead
-from oddframe.runtime.hardware import limit_torch
+from oddframe.runtime.hardware import torch_thread_limit
 from oddframe.types.labels import Labels
-
-limit_torch()  # here, since whatever trains, traces or scores with torch imports this module
+from oddframe.types.machine import cores
 
 
 class Eager:
     def __init__(self, module: nn.Module, device: str) -> None:
-        self._module, self._device = module.to(device), torch.device(device)
+        self._module, self._device, self._threads = module.to(device), torch.device(device), cores()
 
     def __call__(self, *inputs: NDArray[Any]) -> NDArray[np.float32]:
-        with torch.inference_mode():
+        with torch_thread_limit(self._threads), torch.inference_mode():
             output = self._module.eval()(*map(self._sent, inputs))
             values: NDArray[np.float32] = output.float().cpu().numpy()
         return values

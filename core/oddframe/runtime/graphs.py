@@ -13,11 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.cache.keys import cache_key, code_digest, dependencies_digest, editable_sources, unchanged
-from oddframe.cache.store import cache_folder, limit_bytes, replacing, touch, trim
+from oddframe.cache.store import cache_folder, evict, limit_bytes, touch
 from oddframe.runtime.precision import Precision
+from oddframe_registry.files import replacing
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads; it reports home by default
-import onnxruntime
+# ONNX Runtime sends telemetry by default. It reads this variable once, as it is imported, and that holds for the life
+# of the process (its Privacy.md), so the program's environment can be put back.
+_TELEMETRY = "ORT_DISABLE_TELEMETRY"
+_before, os.environ[_TELEMETRY] = os.environ.get(_TELEMETRY), "1"
+try:
+    import onnxruntime
+finally:
+    if _before is None:
+        del os.environ[_TELEMETRY]
+    else:
+        os.environ[_TELEMETRY] = _before
 
 onnxruntime.disable_telemetry_events()  # in case the program had loaded it already
 
@@ -103,7 +113,7 @@ def is_current(metadata: Mapping[str, str]) -> bool:
 
 def store_graph(key: str, model: bytes) -> None:
     # Only other graphs make room: a scan may not know of the higher limit that features were extracted under.
-    trim(_SHARE_OF_CACHE * limit_bytes() - len(model), ["graphs"])
+    evict(_SHARE_OF_CACHE * limit_bytes() - len(model), ["graphs"])
     try:
         with replacing(GraphKey(key).cached) as file:
             file.write(model)

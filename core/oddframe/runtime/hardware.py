@@ -1,9 +1,11 @@
-"""What this process may run on."""
+"""Choosing the device, and limiting torch's threads. Importing this imports no torch."""
 
 import ctypes
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,12 +18,23 @@ if TYPE_CHECKING:
 _NO_DRIVER = "this machine has no CUDA driver"
 
 
-def limit_torch() -> None:
-    """By itself torch takes a thread for each of the host's cores, whatever the quota."""
+@contextmanager
+def torch_thread_limit(threads: int | None = None) -> Iterator[None]:
+    """Keep torch to `threads`, by default `cores()`, in a block or a decorated function; then restore its setting.
+
+    By itself torch takes a thread for each of the host's cores, whatever the quota. The setting applies to the calling
+    thread and to threads that first use torch meanwhile.
+    """
     import torch
 
-    if torch.get_num_threads() > (allowed := cores()):
-        torch.set_num_threads(allowed)
+    if (before := torch.get_num_threads()) <= (allowed := threads or cores()):
+        yield
+        return
+    torch.set_num_threads(allowed)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class DeviceChoice(NamedTuple):
@@ -67,5 +80,5 @@ def _try_gpu(index: int) -> GpuTrial | None:
         return None
     from oddframe.runtime.gpu_trial import try_gpu
 
-    limit_torch()
-    return try_gpu(index)
+    with torch_thread_limit():
+        return try_gpu(index)

@@ -14,7 +14,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from oddframe.cache.store import replacing
 from oddframe.data.clips import Clip
 from oddframe.evaluation.metrics import RankedScores
 from oddframe.evaluation.scoring import targets_of
@@ -27,6 +26,7 @@ from oddframe.training.torchrun import Ranks
 from oddframe.types.errors import ConfigError, OddframeError
 from oddframe.types.progress import Progress
 from oddframe.types.recipe import TrainingConfig
+from oddframe_registry.files import replacing
 
 log = logging.getLogger(__name__)
 

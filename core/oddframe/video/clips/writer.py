@@ -3,10 +3,9 @@
 import errno
 import itertools
 import math
-import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ from oddframe.video.clips.gops import CodedGOP, copy_of, key_picture
 from oddframe.video.clips.hevc import ParameterSets
 from oddframe.video.files import VideoFile
 from oddframe.video.gop import TimedPacket
+from oddframe_registry.files import partial_path
 
 _MP4_CODECS = ("h264", "hevc", "av1", "vp9", "mpeg4")  # Matroska holds nearly all the rest
 _TICKS = 90_000  # in a second
@@ -32,6 +32,7 @@ _HEADER_BYTES, _INDEX_BYTES = 4096, 64  # the most that a container adds to a cl
 _LONGEST_LEAD_S = 60.0  # with a keyframe further back than this, a copy would be mostly something else
 _CHECK_EVERY_S = 0.5  # for a change of size, which takes decoding; in MJPEG every frame is a keyframe
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the disk's fault, not the footage's
+_HIDDEN = ".clip"  # a scan of the folder passes over a clip that is still being written
 _BT601 = 6  # FFmpeg's number for the matrix that the scaler uses
 
 
@@ -98,7 +99,7 @@ def copied(groups: Iterator[CodedGOP], start_s: float, end_s: float, stem: Path,
         return clip
 
     try:
-        with _partial(stem) as partial:
+        with partial_path(stem.with_name(_HIDDEN)) as partial:
             suffix = ".mp4" if coding.name in _MP4_CODECS else ".mkv"
             clip = _written(partial, suffix, write)
             if not _begins_with(partial, picture):
@@ -136,7 +137,7 @@ def encoded(frames: Iterator[Frame], stem: Path, most_bytes: int | None) -> Cut:
         return clip
 
     try:
-        with _partial(stem) as partial:
+        with partial_path(stem.with_name(_HIDDEN)) as partial:
             return _named(partial, stem, ".mp4", _written(partial, ".mp4", write))
     except av.FFmpegError as error:
         if error.errno in _NO_ROOM:
@@ -198,16 +199,6 @@ def _begins_with(path: Path, picture: Frame) -> bool:
         if not isinstance(found, Frame) or found.size != picture.size:
             return False
         return np.array_equal(found.to_array((64, 64)), picture.to_array((64, 64)))
-
-
-@contextmanager
-def _partial(stem: Path) -> Iterator[Path]:
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    partial = stem.with_name(f".{uuid.uuid4().hex[:8]}.partial")
-    try:
-        yield partial
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _written(path: Path, suffix: str, write: Callable[[OutputContainer], _Clip]) -> _Clip:
