@@ -18,7 +18,6 @@ import onnx
 from oddframe import core
 from oddframe.api import open_model
 from oddframe.cache.keys import library_version, weights_digest
-from oddframe.data.normal_footage import ANOMALY
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.runtime.compiler import require_agreement
@@ -36,7 +35,7 @@ def parts() -> tuple[list[FrozenExtractor], list[Head], list[GraphKey]]:
     """The extractors and heads that have graphs shipped, and those graphs."""
     fast, normal = (core.load(name, device="cpu") for name in ("cctv-fast", "cctv-normal"))
     as_trained = normal.recipe.model_copy(update={"head": normal.recipe.head.as_built(normal._head.module.config)})
-    memory = Head(as_trained, normal._extractor, Labels((ANOMALY,)), None)
+    memory = Head(as_trained, normal._extractor, Labels((normal._head.module.incident_label,)), None)
     extractors, heads = [fast._extractor, normal._extractor], [fast._head, memory]
     keys = [*(each.graph_key for each in extractors), *(each.graph_key(weights=False) for each in heads)]
     return extractors, heads, [*keys, fast._head.graph_key()]

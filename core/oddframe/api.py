@@ -148,7 +148,7 @@ class Detector:
         Repeating a call that was interrupted, or that could not save, resumes it. Under torchrun every process must
         make the call: they train together, and the one of rank 0 saves.
         """
-        from oddframe.training.job import fit
+        from oddframe.training.fitting import fit
 
         model, report = fit(self._model, data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
         self._replace_head(model)
@@ -161,10 +161,10 @@ class Detector:
     @torch_thread_limit()
     def find(self, prompts: str | Sequence[str]) -> None:
         """Make it a detector of what these words describe, one label for each. Its head must read words."""
-        from oddframe.training.words import described
+        from oddframe.training.fitting import fit_words
 
         prompts = [prompts] if isinstance(prompts, str) else prompts
-        self._replace_head(self._base.with_head(*described(self.recipe, self._extractor, prompts)))
+        self._replace_head(fit_words(self._base, prompts))
 
     def calibrate(
         self,

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from oddframe.interfaces.head import NormalHead as NormalHead
     from oddframe.interfaces.head import TemporalHead as TemporalHead
     from oddframe.interfaces.head import TextHead as TextHead
+    from oddframe.interfaces.head import Trainer as Trainer
     from oddframe.interfaces.layers import Standardise as Standardise
     from oddframe.interfaces.layers import both_ways as both_ways
     from oddframe.interfaces.layers import recurrent_layer as recurrent_layer

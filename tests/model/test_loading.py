@@ -54,7 +54,7 @@ def test_a_change_that_the_weights_do_not_fit_leaves_it_untrained(toy_model, set
         ({"dropout": 2}, "SECTION.OPTION"),
         ({"window.hop": 9}, "longer than the window"),
         ({"head.name": "blit"}, 'no head named "blit". Did you mean "bilt"'),
-        ({"head.name": "gridded"}, "Gridded needs a grid of places, but the features of colour are pooled"),
+        ({"head.name": "gridded"}, "Gridded needs a grid of cells, but the features of colour are pooled"),
     ],
 )
 def test_a_wrong_recipe_fails_at_load_with_the_reason(setting, message):

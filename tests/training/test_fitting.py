@@ -198,7 +198,8 @@ def test_a_list_is_told_from_footage_alike_for_every_model(clips, tmp_path):
     video, listed = clips / "normal" / "normal-0.mp4", tmp_path / "labels.list"
     listed.write_text(f"path,label\n{video},normal\n")
     extractor = core.load("toy")._extractor
-    assert read_with_normal(listed, extractor) == read_with_normal(video, extractor) == [core.Record(video, "normal")]
+    for data in (listed, video):
+        assert read_with_normal(data, extractor, "odd") == [core.Record(video, "normal")]
     with pytest.raises(core.DataError, match="is one video, with no label"):
         trained(video)
 

@@ -1,4 +1,4 @@
-"""What a head that learns from normal footage alone is given."""
+"""Normal footage, as records and as cached features, for heads that learn from it alone."""
 
 import logging
 import re
@@ -17,12 +17,12 @@ from oddframe.types.labels import NORMAL
 
 log = logging.getLogger(__name__)
 
-ANOMALY = "anomaly"
+# Folders named like this suggest labelled classes, whose incidents must not be learned as normal.
 _CLASS_NAME = re.compile(r"normal|anomal|incident|fight|violen", re.IGNORECASE)
 
 
-def read_with_normal(data: Data, extractor: FrozenExtractor) -> list[Record]:
-    """A video, or a folder with no class called normal, is all normal footage. Other incidents become one."""
+def read_with_normal(data: Data, extractor: FrozenExtractor, incident_label: str) -> list[Record]:
+    """A video, or a folder with no class called normal, is all normal footage. Any incidents get `incident_label`."""
     if path := footage_at(data):
         sources = extractor.sources_in(path)
         if not any(part.strip().lower() == NORMAL for source in sources for part in source.relative_to(path).parts[:2]):
@@ -31,7 +31,7 @@ def read_with_normal(data: Data, extractor: FrozenExtractor) -> list[Record]:
                 raise DataError(f"{data} seems to hold classes ({', '.join(folders[:5])}); give only the normal one")
             log.info("all the footage in %s is taken to be normal", data)
             data = [Record(source, NORMAL) for source in sources]
-    records = with_one_incident(read_records(data), ANOMALY)
+    records = with_one_incident(read_records(data), incident_label)
     if not any(record.label == NORMAL or record.intervals_s for record in records):
         raise DataError(f'this model learns from footage labelled "{NORMAL}", and the data has none')
     return records

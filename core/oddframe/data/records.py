@@ -101,7 +101,7 @@ def labels_of(records: list[Record], *, exclusive: bool) -> Labels:
             f"{', '.join(found[:20])}. Rename the one that is normal, or for actions set labels.exclusive=true."
         )
     if found == [NORMAL]:
-        raise OnlyNormalError(
-            f'this model needs a class of incident beside "{NORMAL}"; cctv-normal learns from normal footage alone'
-        )
+        other = installed().default_model("normal footage")
+        hint = f"; {other} learns from normal footage alone" if other else ""
+        raise OnlyNormalError(f'this model needs a class of incident beside "{NORMAL}"{hint}')
     return Labels(tuple(label for label in found if label != NORMAL), exclusive, has_normal)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pluggy
 
@@ -17,6 +17,7 @@ from oddframe.discovery import hooks
 from oddframe.discovery.hooks import ComponentSpec, Kind, ModelSpec, Needs, StatusSpec
 from oddframe.types.config import Config
 from oddframe.types.errors import BundleError, ConfigError, PluginError, did_you_mean
+from oddframe.types.recipe import LearnsFrom
 from oddframe.types.redaction import check_path
 from oddframe_registry.hub import SCHEME, Address
 from oddframe_registry.manifest import MANIFEST
@@ -118,6 +119,9 @@ class Catalog:
             raise PluginError(f"{culprit} is not a subclass of core.{_INTERFACES[kind]}")
         if not issubclass(getattr(component, "Config", object), Config):
             raise PluginError(f"{culprit} has a Config that is not a subclass of core.Config")
+        if kind == "head" and getattr(component, "learns_from", None) not in get_args(LearnsFrom):
+            allowed = ", ".join(map(repr, get_args(LearnsFrom)))
+            raise PluginError(f"{culprit} must set learns_from to one of {allowed}")
         if inspect.isabstract(component):
             missing = ", ".join(sorted(vars(component)["__abstractmethods__"]))
             raise PluginError(f"{culprit} does not implement {missing}")

@@ -17,8 +17,7 @@ hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 
 Kind = Literal["extractor", "head", "loss", "dataset", "sink"]
-LearnsFrom = Literal["labelled data", "normal footage", "words"]
-Needs = Literal["nothing", LearnsFrom]
+Needs = Literal["nothing", "labelled data", "normal footage", "words"]
 
 
 @dataclass(frozen=True)

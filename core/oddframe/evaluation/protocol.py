@@ -10,6 +10,7 @@ from oddframe.data.clips import Clip, load_clips
 from oddframe.data.identities import identify
 from oddframe.data.records import Data, read_records, with_one_incident
 from oddframe.data.splits import given_splits, warn_of_duplicates
+from oddframe.discovery.catalog import installed
 from oddframe.evaluation.evaluation import Evaluation
 from oddframe.evaluation.metrics import ScoredVideo, Span
 from oddframe.evaluation.run_files import check_run_destination, write_run
@@ -88,9 +89,14 @@ def evaluate(
 
 def _records_for(model: Model, data: Data) -> tuple[list[Record], list[Record]]:
     """Those to measure on, whose labels the model knows; and the others."""
-    recipe, head = model.recipe, model.head
-    records = read_records(data)
-    if recipe.loss is None and len(head.labels.names) == 1:  # it has learned no data's name for an incident
+    head, records = model.head, read_records(data)
+    # A head that saw no labelled data cannot know this data's names, so its one label stands for every incident.
+    # Asking the head imports torch, so that comes last.
+    if (
+        len(head.labels.names) == 1
+        and any(record.label not in head.labels.classes for record in records)
+        and installed().component("head", model.recipe.head.name).learns_from != "labelled data"
+    ):
         records = with_one_incident(records, head.labels.names[0])
     records, others = _measured_part(records)
     known = head.labels.classes

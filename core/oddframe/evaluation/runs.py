@@ -1,19 +1,14 @@
 """A run: one recipe's results over seeds and folds. And the difference between two runs on the same videos."""
 
-from __future__ import annotations  # so that `inspect.signature` works with the names imported for type checking
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, stdev
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 from oddframe.evaluation.evaluation import ConfidenceInterval, Evaluation, confidence_interval, resampled
 from oddframe.evaluation.metrics import ScoredVideo
 from oddframe.types.errors import DataError
-
-if TYPE_CHECKING:
-    from oddframe.training.fitting import TrainingReport
 
 
 @dataclass(frozen=True)
@@ -26,13 +21,7 @@ class Trial:
     fold: int | None = None
     best_epoch: int | None = None
     validation: dict[str, float | None] = field(default_factory=dict)
-    """The figures on the validation split: choose between recipes by these."""
-
-    @classmethod
-    def of(cls, report: TrainingReport, seed: int, fold: int | None = None) -> Self:
-        assert report.validation
-        evaluation = report.test or report.validation
-        return cls(evaluation, report.splits, seed, fold, report.best_epoch, report.validation.figures)
+    """The metrics on the validation split: choose between recipes by these."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +32,7 @@ class Estimate:
     sd: float | None = None
     interval: ConfidenceInterval = None
     trials: int = 0
-    """How many trials could give the figure."""
+    """How many trials could give the metric."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +44,13 @@ class Run:
     @cached_property
     def figures(self) -> dict[str, Estimate]:
         (draws,) = resampled(self.evaluations)
-        figures = [evaluation.figures for evaluation in self.evaluations]
-        return {name: self._estimate(figures, name, confidence_interval(values)) for name, values in draws.items()}
+        metrics = [evaluation.figures for evaluation in self.evaluations]
+        return {name: self._estimate(metrics, name, confidence_interval(values)) for name, values in draws.items()}
 
     @cached_property
     def validation(self) -> dict[str, Estimate]:
-        figures = [trial.validation for trial in self.trials]
-        return {name: self._estimate(figures, name) for name in {name: None for each in figures for name in each}}
+        metrics = [trial.validation for trial in self.trials]
+        return {name: self._estimate(metrics, name) for name in {name: None for each in metrics for name in each}}
 
     @property
     def evaluations(self) -> list[Evaluation]:
@@ -77,10 +66,10 @@ class Run:
         return self.evaluations[0].failed
 
     def _estimate(
-        self, figures: list[dict[str, float | None]], name: str, bounds: ConfidenceInterval = None
+        self, metrics: list[dict[str, float | None]], name: str, bounds: ConfidenceInterval = None
     ) -> Estimate:
         by_seed = defaultdict(list)
-        for trial, values in zip(self.trials, figures, strict=True):
+        for trial, values in zip(self.trials, metrics, strict=True):
             if (value := values.get(name)) is not None:
                 by_seed[trial.seed].append(value)
         means = list(map(fmean, by_seed.values()))
@@ -104,7 +93,7 @@ class Run:
 
 
 def compare(first: Run, second: Run) -> dict[str, Estimate]:
-    """How much higher each figure is in `second`. Both are resampled together, so what they share cancels out."""
+    """How much higher each metric is in `second`. Both are resampled together, so what they share cancels out."""
     tested = [{frozenset(map(_as_labelled, each.videos)) for each in run.evaluations} for run in (first, second)]
     if tested[0] != tested[1]:
         one, other = (frozenset().union(*parts) for parts in tested)

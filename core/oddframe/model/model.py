@@ -4,7 +4,6 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Self
 
-from oddframe import core
 from oddframe.discovery.catalog import installed
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
@@ -140,7 +139,7 @@ def _under(prefix: str, weights: Weights) -> Weights:
 
 
 def what_it_needs(name: str, recipe: Recipe) -> str:
-    if recipe.loss is None and issubclass(installed().component("head", recipe.head.name), core.TextHead):
+    if installed().component("head", recipe.head.name).learns_from == "words":
         return f'"{name}" needs words: `--find TEXT`, or `detector.find(TEXTS)` in Python.'
     return (
         f'"{name}" has no trained head, so it gives no scores. Train one with '

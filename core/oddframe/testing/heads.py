@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from oddframe.interfaces.head import Footage, NormalHead, TemporalHead, TextHead
+from oddframe.interfaces.head import Footage, TemporalHead, Trainer
 from oddframe.model.modules import build_head, configured, seeded
 from oddframe.testing import promises
 from oddframe.testing.promises import Options, require, require_same
@@ -31,11 +31,13 @@ def check_head(name: str, options: Options = None, *, features: FeatureSpec | No
 
 def as_if_trained(head: TemporalHead) -> None:
     promises.disturb(head)
-    with seeded(0), torch.no_grad():
-        if isinstance(head, NormalHead):
-            head.learn(_Noise(head.context.features))
-        elif isinstance(head, TextHead):
-            head.read(lambda texts: torch.randn(len(texts), head.context.features.dim))
+    features = head.context.features
+
+    def run_loop() -> None:
+        require(head.learns_from == "labelled data", f"it learns from {head.learns_from}, so it must not run the loop")
+
+    with seeded(0):
+        head.fit_with(Trainer(run_loop, _Noise(features), lambda texts: torch.randn(len(texts), features.dim)))
 
 
 class _Noise(Footage):
@@ -69,7 +71,7 @@ def _check(head: TemporalHead, loaded: TemporalHead) -> None:
         require_same(_logits(loaded, features, mask), logits, "it must give the same after it is saved and loaded")
         if head.reach is not None:
             _check_reach(head, head.reach)
-    if isinstance(head, NormalHead | TextHead):
+    if head.learns_from != "labelled data":
         return
     # Training an extractor needs the gradient of the features.
     leaves = [("the features", features.requires_grad_()), *head.named_parameters()]

@@ -19,7 +19,7 @@ from oddframe.evaluation.runs import Run, Trial
 from oddframe.model.model import Model
 from oddframe.runtime.distributed import DistributedContext
 from oddframe.training.fitting import fit_plan
-from oddframe.training.preparing import Plan, Prepared, prepare
+from oddframe.training.plan import Plan, Prepared, prepare
 from oddframe.training.torchrun import distributed_context
 from oddframe.types.errors import ConfigError
 from oddframe.types.progress import Progress
@@ -83,7 +83,7 @@ class Experiment:
         trial = team.on_rank_zero(lambda: read_trial(out, seed, fold)) if out else None
         if trial is None:
             fitted = fit_plan(prepared, plan, team, progress)
-            self._save(trial := Trial.of(fitted.report, seed, fold), team)
+            self._save(trial := fitted.trial(seed, fold), team)
             fitted.drop_checkpoint()
         elif team.on_rank_zero(lambda: trial is not None and trial.evaluation.failed != prepared.failed):
             self._save(trial := replace(trial, evaluation=replace(trial.evaluation, failed=prepared.failed)), team)

@@ -9,6 +9,8 @@ from pydantic import ConfigDict, Field, model_validator
 from oddframe.types.config import Config, read_toml
 from oddframe.types.errors import ConfigError
 
+LearnsFrom = Literal["labelled data", "normal footage", "words"]
+
 
 class Part(Config):
     """A component's name, and beside it the options that the component's own config will check."""

@@ -1,4 +1,4 @@
-"""From data to clips that are ready to train on, with any seed or split."""
+"""What training starts from: the data, read once into clips, and a plan that splits them for each seed or fold."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from oddframe.cache.keys import cache_key, dependencies_digest, weights_digest
 from oddframe.data.clips import Clip
-from oddframe.data.normal_footage import ANOMALY, read_with_normal
+from oddframe.data.normal_footage import read_with_normal
 from oddframe.data.records import Data, labels_of, read_records, title_and_credit
 from oddframe.data.splits import assign_splits, without_duplicates
 from oddframe.discovery.catalog import installed
-from oddframe.interfaces.dataset import Record, Split
-from oddframe.interfaces.head import NormalHead, TextHead
+from oddframe.interfaces.dataset import Split
+from oddframe.interfaces.head import TemporalHead
 from oddframe.interfaces.loss import BagLoss, Loss
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.model import Model
@@ -35,8 +35,8 @@ _TRIMMED_S = 30  # clips of incidents that are longer than this probably hold no
 class Plan(NamedTuple):
     recipe: Recipe
     splits: list[Split | None]
-    """Each clip's, or None if it is left out as the twin of a held-out one."""
-    twins: dict[str, str]
+    """Each clip's split, or None if it is left out as a duplicate of a held-out clip."""
+    duplicates: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Prepared:
     extractor: FrozenExtractor
     end_to_end: bool
     start: Bundle | None
-    """A trained head to go on from."""
+    """A trained head to fine-tune."""
     clips: list[Clip]
     failed: dict[str, str]
     only_normal: bool
@@ -55,7 +55,7 @@ class Prepared:
     credit: str
 
     def key(self, splits: Sequence[Split | None], recipe: Recipe) -> str:
-        """Stands for everything that decides the result of training with these splits of the clips."""
+        """A digest of everything that decides the result of training with these splits of the clips."""
         return cache_key(
             self.model_key(recipe), [(clip.video.name, clip.start_s) for clip in self.clips], self.data_key(), splits
         )
@@ -66,66 +66,64 @@ class Prepared:
         return cache_key(recipe.model_dump(mode="json"), self.extractor.key, start, code)
 
     def data_key(self) -> str:
-        """Unlike the cache's names, it is the same on every kind of machine."""
+        """A digest of the clips. Unlike the feature cache's keys, it is the same on every kind of machine."""
         return cache_key(
             [(clip.fingerprint, clip.label, str(clip.runs), clip.group, clip.split) for clip in self.clips]
         )
 
     def plan(self, seed: int, test: Collection[int] | None = None) -> Plan:
-        """`test` are the indices of the clips to keep out, in place of any splits that the data gives."""
+        """`test` are the indices of the test clips. They override any splits that the data gives."""
         recipe, clips = self.recipe.changed({"training.seed": seed}), self.clips
         if self.only_normal:  # there is nothing to choose or to measure
             return Plan(recipe, [None if clip.split == "test" else "train" for clip in clips], {})
         if test is not None:
             clips = [replace(clip, split="test" if at in test else None) for at, clip in enumerate(clips)]
-        kept, twins = without_duplicates(clips)
+        kept, duplicates = without_duplicates(clips)
         assigned = dict(zip(kept, assign_splits([clips[at] for at in kept], recipe.training), strict=True))
-        return Plan(recipe, [assigned.get(at) for at in range(len(clips))], twins)
+        return Plan(recipe, [assigned.get(at) for at in range(len(clips))], duplicates)
 
 
 def prepare(
-    model: Model, data: Data, team: DistributedContext, *, fps: float | None, progress: Progress, measured: bool
+    model: Model, data: Data, distributed: DistributedContext, *, fps: float | None, progress: Progress, measured: bool
 ) -> Prepared:
-    """If the result is to be `measured`, the data needs incidents."""
+    """Read the data and cache its features. If the result is to be `measured`, the data needs incidents."""
     check_fps(fps)
-    records, labels, loss = _read(model, data)
+    head = installed().component("head", model.recipe.head.name)
+    if head.learns_from == "words":
+        raise ConfigError(f'the head "{model.recipe.head.name}" is not trained: give it words, with `scan --find`')
+    labelled = head.learns_from == "labelled data"
+    if labelled:
+        records = read_records(data)
+        labels = labels_of(records, exclusive=model.recipe.labels.exclusive)
+    else:
+        records, labels = read_with_normal(data, model.extractor, head.incident_label), Labels((head.incident_label,))
+    loss = build_loss(model.recipe, labels) if labelled else None
     only_normal = all(record.label == NORMAL for record in records)
     if only_normal and measured:
         raise DataError("a run is for measuring, and the data has no incident to measure with")
     extractor = model.extractor.suited_to(records, fps)
-    end_to_end = loss is not None and _trains_extractor(model, extractor)
-    recipe = _as_built(model.recipe, extractor, labels, loss)
-    start = model.start() if loss is not None else None
+    end_to_end = labelled and _trains_extractor(model, extractor)
+    recipe = as_built(model.recipe, extractor, build_head(model.recipe, extractor.features, labels.names, None), loss)
+    start = model.start() if labelled else None
 
-    clips, failed = load_together(team, records, extractor, fps=fps, progress=progress, pixels=end_to_end)
+    clips, failed = load_together(distributed, records, extractor, fps=fps, progress=progress, pixels=end_to_end)
     if absent := sorted(({NORMAL} if only_normal else set(labels.classes)) - {clip.label for clip in clips}):
         raise DataError(f'there is no readable footage labelled "{absent[0]}" to train on')
     clips.sort(key=lambda clip: (clip.fingerprint, clip.start_s, clip.label))  # names and order change nothing
-    if labels.has_normal and loss is not None and not isinstance(loss, BagLoss):
+    if labels.has_normal and labelled and not isinstance(loss, BagLoss):
         _warn_of_weak_labels(clips)
     title, credit = title_and_credit(data)
     prepared = Prepared(recipe, labels, extractor, end_to_end, start, clips, failed, only_normal, title, credit)
-    if team.size > 1:
-        _check_all_agree(prepared, team)
+    if distributed.size > 1:
+        _check_all_agree(prepared, distributed)
     return prepared
 
 
-def _read(model: Model, data: Data) -> tuple[list[Record], Labels, Loss | None]:
-    recipe = model.recipe
-    kind = installed().component("head", recipe.head.name)
-    if issubclass(kind, TextHead):
-        raise ConfigError(f'the head "{recipe.head.name}" is not trained: give it words, with `scan --find`')
-    if issubclass(kind, NormalHead):
-        return read_with_normal(data, model.extractor), Labels((ANOMALY,)), None
-    records = read_records(data)
-    labels = labels_of(records, exclusive=recipe.labels.exclusive)
-    return records, labels, build_loss(recipe, labels)
-
-
-def _as_built(recipe: Recipe, extractor: FrozenExtractor, labels: Labels, loss: Loss | None) -> Recipe:
+def as_built(recipe: Recipe, extractor: FrozenExtractor, head: TemporalHead, loss: Loss | None) -> Recipe:
+    """The recipe as a bundle records it: defaults filled in, pretrained weights pinned, and no unused loss."""
     parts = {
         "extractor": extractor.part,
-        "head": recipe.head.as_built(build_head(recipe, extractor.features, labels.names, None).config),
+        "head": recipe.head.as_built(head.config),
         "loss": recipe.loss.as_built(loss.config) if recipe.loss and loss is not None else None,
     }
     return recipe.model_copy(update=parts)
@@ -133,7 +131,7 @@ def _as_built(recipe: Recipe, extractor: FrozenExtractor, labels: Labels, loss: 
 
 def _trains_extractor(model: Model, extractor: FrozenExtractor) -> bool:
     asked, name = model.recipe.training.end_to_end, model.recipe.extractor.name
-    # A head that was trained on it while it was frozen shows that it is pretrained, with no backbone built to ask.
+    # If the stored head was trained with the extractor frozen, the extractor is pretrained: no need to build it.
     if not asked and model.stored and not model.stored.manifest.extractor_trained:
         return False
     module = extractor.module
@@ -154,11 +152,11 @@ def _warn_of_weak_labels(clips: list[Clip]) -> None:
         )
 
 
-def _check_all_agree(prepared: Prepared, team: DistributedContext) -> None:
+def _check_all_agree(prepared: Prepared, distributed: DistributedContext) -> None:
     """Each process draws the whole batch for itself, so they need the same clips, in the same order."""
     unread = "".join(f" and could not read {name} ({why})" for name, why in list(prepared.failed.items())[:1])
     own = prepared.model_key(prepared.recipe), prepared.data_key(), f"has {len(prepared.clips)} clips{unread}"
-    (lead_model, lead_data, lead_has), *others = team.gather(own)
+    (lead_model, lead_data, lead_has), *others = distributed.gather(own)
     for rank, (model, data, has) in enumerate(others, start=1):
         if model != lead_model:
             raise ConfigError(
