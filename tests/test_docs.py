@@ -89,6 +89,26 @@ def test_links_between_pages_lead_somewhere(pytestconfig):
             assert not anchor or anchor in anchors(linked), (page.name, target, anchor)
 
 
+def test_the_readme_lists_every_page(pytestconfig):
+    readme = (pytestconfig.rootpath / "README.md").read_text()
+    assert [page.name for page in pytestconfig.rootpath.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_every_environment_variable_is_listed(pytestconfig):
+    def sources(*folders):
+        return [file.read_text() for folder in folders for file in (pytestconfig.rootpath / folder).rglob("*.py")]
+
+    product = sources("core", "plugins", "registry")
+    used = set(re.findall(r"\bODDFRAME_[A-Z_]+", "".join(product + sources("tests", "bench", "examples"))))
+    for text in product:
+        used |= set(re.findall(r'(?:environ\[|environ\.\w+\(|getenv\()"(\w+)"', text))
+        if "os.environ" in text:  # a name may reach it through a constant, an argument or a table
+            used |= set(re.findall(r'"([A-Z]+(?:_[A-Z]+)+)"', text))
+    listed = set(re.findall(r"`(\w+)`", (pytestconfig.rootpath / "docs" / "environment.md").read_text()))
+    assert used - listed <= {"ENABLE_RAY_CLUSTER"}  # an attribute of Ray, not a variable
+    assert {name for name in listed - used if name.startswith("ODDFRAME_")} == set()
+
+
 def test_the_recipe_shows_every_default(blocks):
     written = tomllib.loads(blocks("training.md", "toml")[0])
     recipe = core.Recipe.parse(written)

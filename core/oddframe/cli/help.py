@@ -1,14 +1,12 @@
 """What `--help` adds to typer's own: commands grouped by reader, the default model, and examples."""
 
 from collections import defaultdict
-from contextlib import suppress
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
 from oddframe.cli import options
 from oddframe.cli.terminal import printable
-from oddframe.types.errors import OddframeError
 
 _FIRST_EXAMPLES = [
     "scan lobby.mp4 recordings/",
@@ -54,10 +52,11 @@ class GroupWithHelp(TyperGroup):
         from oddframe.discovery.catalog import installed
 
         super().format_help_text(ctx, formatter)
-        with suppress(OddframeError):  # help must work when the plugins do not
-            spec = installed().model(options.DEFAULT_MODEL)
+        catalog = installed()
+        name = catalog.default_model("nothing")
+        if specs := [entry.spec for entry in catalog.entries if (entry.kind, entry.spec.name) == ("model", name)]:
             with formatter.section("Default model"):
-                formatter.write_dl([(spec.name, printable(spec.summary))])
+                formatter.write_dl([(printable(specs[0].name), printable(specs[0].summary))])
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width, sections = max(map(len, self.commands)), defaultdict(list)
