@@ -119,7 +119,7 @@ def test_a_new_graph_displaces_the_least_recently_used_and_no_features(empty_cac
         os.utime(file, (time.time() - (100 if file == unused else 200),) * 2)
     core.load(toy_model, device="cpu").scan(recording)
     monkeypatch.setenv("ODDFRAME_CACHE_GB", str(4 * (sum(file.stat().st_size for file in used) + 2000) / 1e9))
-    graphs.store_graph(f"{2:032x}", bytes(1000))
+    graphs.store_graph(f"{2:032x}", bytes(1000), {"sources": "{}"})
     assert [file.exists() for file in (unused, features, *used)] == [False, True, True, True]
 
 

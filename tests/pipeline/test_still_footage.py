@@ -12,7 +12,6 @@ import recordings
 from footage import packets_of, plain, read_all, scene, textured, write_video, zero_bytes
 from oddframe import core
 from oddframe.runtime.batching import Batch, Encoder, Lane
-from oddframe.video import still_footage as skimming
 from oddframe.video.files import VideoFile
 from oddframe.video.sampling import Step
 from street import texture
@@ -182,7 +181,7 @@ def test_steps_that_wait_to_repeat_another_hold_no_pictures():
 @pytest.mark.parametrize("suffix", ["flv", "mkv"])
 def test_a_quick_scan_does_not_skip_a_change_of_size(tmp_path, monkeypatch, suffix):
     """Only one keyframe carries the new parameters, and it looks like the one before."""
-    monkeypatch.setattr(skimming, "cores", lambda: 1)
+    monkeypatch.setenv("ODDFRAME_THREADS", "1")
     grey, options = (90, 90, 90), {"g": 10, "bf": 0, "sc_threshold": 0}
     small = write_video(tmp_path / "small.mp4", [plain(grey)] * 80, **options)
     large = write_video(tmp_path / "large.mp4", [plain(grey, width=192, height=128)] * 120, **options)

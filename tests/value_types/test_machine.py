@@ -11,16 +11,16 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="control groups 
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
-    """Sixteen cores, and the files that it is given."""
+    """Sixteen cores, and the root of a file system with these files in /proc or /sys/fs/cgroup."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
-    monkeypatch.setattr(processor, "_PROC", tmp_path)
-    monkeypatch.setattr(processor, "_CGROUPS", tmp_path)
     monkeypatch.delenv("ODDFRAME_THREADS", raising=False)
 
     def write(files):
         for name, text in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text + "\n")
+            path = tmp_path / ("proc" if name in ("self/cgroup", "cpuinfo") else "sys/fs/cgroup") / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text + "\n")
+        return tmp_path
 
     return write
 
@@ -43,20 +43,19 @@ def version_1(folder, quota):
     ],
 )
 def test_a_containers_quota_limits_the_cores(machine, groups, files, expected):
-    machine({"self/cgroup": groups} | files)
-    assert processor.cores() == expected
+    assert processor.cores(machine({"self/cgroup": groups} | files)) == expected
 
 
 @pytest.mark.parametrize(("asked", "expected"), [("3", 3), ("64", 16), ("", 16)])
 def test_the_variable_only_lowers_the_cores(machine, monkeypatch, asked, expected):
     monkeypatch.setenv("ODDFRAME_THREADS", asked)
-    assert processor.cores() == expected
+    assert processor.cores(machine({})) == expected
 
 
 @pytest.mark.parametrize(("processes", "expected"), [("3", 5), ("32", 1)])
 def test_torchruns_processes_share_the_cores(machine, monkeypatch, processes, expected):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", processes)
-    assert processor.cores() == expected
+    assert processor.cores(machine({})) == expected
 
 
 @pytest.mark.parametrize("asked", ["0", "-1", "1.5", "all"])
@@ -70,5 +69,4 @@ def test_a_number_of_threads_that_is_none(monkeypatch, asked):
     ("flags", "expected"), [("avx2 avx_vnni", True), ("avx512_vnni fsrm", True), ("avx2 avx512f", False)]
 )
 def test_vnni_is_read_from_the_processors_flags(machine, flags, expected):
-    machine({"cpuinfo": f"flags : {flags}"})
-    assert processor.has_vnni.__wrapped__() == expected
+    assert processor.has_vnni(machine({"cpuinfo": f"flags : {flags}"})) == expected

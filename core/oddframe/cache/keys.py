@@ -1,4 +1,8 @@
-"""Cache keys: digests of the settings, weights, code and files that a cached result was made from."""
+"""Cache keys: digests of all that a cached result was made from, so that a stale one is never found.
+
+`cache_key` combines the parts. The rest supplies them: for input files, for weights, and for code and its libraries.
+Code that only the running process knows it has imported is checked afterwards, with `editable_sources` and `unchanged`.
+"""
 
 import functools
 import hashlib
@@ -19,15 +23,33 @@ import oddframe
 from oddframe.types.errors import PluginError
 from oddframe_registry.bundle import Weights
 
+_CODE = (*importlib.machinery.all_suffixes(), ".cpp", ".cu", ".cuh")
+_IMPORT = re.compile(rb"^[ \t]*(?:from (\w+)[\w.]* import |import ([\w., ]+?) *(?:#.*)?$)", re.MULTILINE)
+_LIBRARIES = ("av", "numpy", "onnxruntime", "torch")  # those that oddframe itself decodes and scores with
+
 
 def cache_key(*parts: object) -> str:
     """A file name that stands for `parts`, which are JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-_CODE = (*importlib.machinery.all_suffixes(), ".cpp", ".cu", ".cuh")
-_IMPORT = re.compile(rb"^[ \t]*(?:from (\w+)[\w.]* import |import ([\w., ]+?) *(?:#.*)?$)", re.MULTILINE)
-_LIBRARIES = ("av", "numpy", "onnxruntime", "torch")  # those that oddframe itself decodes and scores with
+class Stamp(NamedTuple):
+    key: str
+    """Changes when any of the files is written to, replaced, moved or removed."""
+    changed_ns: int
+
+
+def stamp_of(paths: Iterable[Path]) -> Stamp:
+    """Of files, and of the files directly in folders. Raises `OSError` if one is missing."""
+    files, frames = list[Path](), list[str]()
+    for path in paths:
+        inside = sorted(path.iterdir()) if path.is_dir() else None
+        files += [path] if inside is None else inside
+        frames += [file.name for file in inside or []]  # links' own names give frames their times
+    found = [(file.stat(), str(file.resolve())) for file in files]  # `stat` first: it calls a loop of links an OSError
+    # A recorder rewrites files of a fixed size, and a copy can keep the time of writing, but nothing keeps `ctime`.
+    key = cache_key([(name, known.st_size, known.st_mtime_ns, known.st_ctime_ns) for known, name in found], frames)
+    return Stamp(key, max((known.st_ctime_ns for known, _ in found), default=0))
 
 
 def weights_digest(weights: Weights) -> str:
@@ -42,7 +64,7 @@ def weights_digest(weights: Weights) -> str:
 def code_digest(package: str) -> str:
     """Of a package's or a module's code, without importing it. A version would not do: people reinstall edited code."""
     digest = hashlib.sha256()
-    for name, content in _code(package).items():
+    for name, content in _code_files(package).items():
         digest.update(f"{name} {len(content)}".encode() + content)
     return digest.hexdigest()
 
@@ -66,9 +88,9 @@ def dependencies_digest(package: str) -> str:
 
 
 def library_version(name: str) -> str | None:
-    """If a distribution of that name lies beside the package. `importlib.metadata` would add to every scan's start."""
-    place = Path(_places(name)[0])
-    return _versions(place.parent).get(name.lower())
+    """None unless a distribution of that name lies beside the package. `importlib.metadata` is too slow to import."""
+    location = Path(_locations(name)[0])
+    return _versions(location.parent).get(name.lower())
 
 
 @functools.cache
@@ -78,13 +100,13 @@ def _versions(folder: Path) -> dict[str, str]:
 
 
 def _imports(package: str) -> set[str]:
-    """The top-level names."""
-    sources = (content for name, content in _code(package).items() if name.endswith(".py"))
+    """The top-level packages that its source imports."""
+    sources = (content for name, content in _code_files(package).items() if name.endswith(".py"))
     listed = (one or several for source in sources for one, several in _IMPORT.findall(source))
     return {name.decode() for names in listed for name in re.findall(rb"(?:^|,) *(\w+)", names)}
 
 
-def _places(package: str) -> list[str]:
+def _locations(package: str) -> list[str]:
     """A package's folders, a module's file, or the zip file that holds either."""
     try:
         spec = importlib.util.find_spec(package)
@@ -97,7 +119,7 @@ def _places(package: str) -> list[str]:
     return list(spec.submodule_search_locations or [str(spec.origin)])
 
 
-def _code(package: str) -> dict[str, bytes]:
+def _code_files(package: str) -> dict[str, bytes]:
     """Each file of code, by its name within the package. Raises unless all of them can be read."""
 
     def fail(error: OSError) -> None:
@@ -105,12 +127,12 @@ def _code(package: str) -> dict[str, bytes]:
 
     files: dict[str, Path] = {}
     try:
-        for index, place in enumerate(map(Path, _places(package))):
-            if not place.is_dir():
-                files[place.name] = place
+        for index, location in enumerate(map(Path, _locations(package))):
+            if not location.is_dir():
+                files[location.name] = location
                 continue
-            for folder, _, names in os.walk(place, onerror=fail, followlinks=True):
-                within = Path(folder).relative_to(place).as_posix()
+            for folder, _, names in os.walk(location, onerror=fail, followlinks=True):
+                within = Path(folder).relative_to(location).as_posix()
                 # An editor's lock, such as .#layers.py, may be a link to nowhere.
                 own = (name for name in names if name.endswith(_CODE) and not name.startswith("."))
                 if not folder.endswith("__pycache__"):
@@ -139,22 +161,3 @@ def unchanged(stamps: Mapping[str, int]) -> bool:
 
 def _stamps(files: Iterable[str]) -> dict[str, int]:
     return {file: Path(file).stat().st_mtime_ns for file in files if Path(file).is_file()}
-
-
-class Stamp(NamedTuple):
-    key: str
-    """Changes when any of the files is written to, replaced, moved or removed."""
-    changed_ns: int
-
-
-def stamp_of(paths: Iterable[Path]) -> Stamp:
-    """Of files, and of the files directly in folders. Raises `OSError` if one is missing."""
-    files, frames = list[Path](), list[str]()
-    for path in paths:
-        inside = sorted(path.iterdir()) if path.is_dir() else None
-        files += [path] if inside is None else inside
-        frames += [file.name for file in inside or []]  # links' own names give frames their times
-    found = [(file.stat(), str(file.resolve())) for file in files]  # `stat` first: it calls a loop of links an OSError
-    # A recorder rewrites files of a fixed size, and a copy can keep the time of writing, but nothing keeps `ctime`.
-    key = cache_key([(name, known.st_size, known.st_mtime_ns, known.st_ctime_ns) for known, name in found], frames)
-    return Stamp(key, max((known.st_ctime_ns for known, _ in found), default=0))

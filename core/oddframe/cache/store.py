@@ -1,4 +1,9 @@
-"""The cache folder: where it is, how entries are written, and eviction, which spares what a run is using."""
+"""The cache folder, and eviction from it.
+
+The folder has a subfolder for each of `KINDS`. An entry is the files that share a key, and their time of change says
+when it was last used. `evict` removes the least recently used, but spares all that has been used since the oldest
+`Lease` was taken, so any number of runs can share the cache.
+"""
 
 import math
 import os
@@ -17,36 +22,35 @@ from filelock import FileLock
 
 from oddframe.types.errors import ConfigError
 
-
-def cache_folder(kind: str) -> Path:
-    return Path(os.environ.get("ODDFRAME_CACHE") or platformdirs.user_cache_path("oddframe")) / kind
-
-
 DEFAULT_LIMIT_GB = 20
 
-# The cache may have been pointed at a folder with the user's own files in it.
+# Only files with these names are ever removed: ODDFRAME_CACHE may be a folder that holds the user's own too.
 _KEY = "[0-9a-f]{32,64}"
 _STEPS = rf"({_KEY}/(?:[0-9a-f]{{16}}/)?{_KEY})\.(?:steps|json)"
-_OURS = {
+_ENTRY_NAMES = {
     "features": _STEPS,
     "pixels": _STEPS,
     "graphs": rf"({_KEY})\.onnx",
     "runs": rf"({_KEY})\.checkpoint",
     "digests": rf"({_KEY})\.sha256",
 }
-KINDS = tuple(_OURS)
-_WRITING_S = 60  # a file may be written with no lease, and in less than this
-_SLACK = 0.05  # of the limit: how much a run writes between two trims
+KINDS = tuple(_ENTRY_NAMES)
+_WRITING_S = 60  # a partial file that is older than this, and under no lease, was left by a killed run
+_SLACK = 0.05  # of the limit: how much a run writes between two evictions
 
 
 @dataclass
 class Entry:
-    """The files that go together."""
+    """The files that share a key, and are evicted together."""
 
     kind: str = ""
     files: list[Path] = field(default_factory=list)
     size: int = 0
     used_s: float = 0.0
+
+
+def cache_folder(kind: str) -> Path:
+    return Path(os.environ.get("ODDFRAME_CACHE") or platformdirs.user_cache_path("oddframe")) / kind
 
 
 def limit_bytes() -> float:
@@ -61,7 +65,7 @@ def entries(kinds: Sequence[str] = KINDS) -> list[Entry]:
     """The least recently used first."""
     found: dict[tuple[str, ...], Entry] = defaultdict(Entry)
     for kind in kinds:
-        root, ours = cache_folder(kind), re.compile(_OURS[kind] + r"(\.[0-9a-f]{8}\.partial)?")
+        root, ours = cache_folder(kind), re.compile(_ENTRY_NAMES[kind] + r"(\.[0-9a-f]{8}\.partial)?")
         for folder, _, names in os.walk(root):
             within = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
             for name in filter(None, (ours.fullmatch(within + each) for each in names)):
@@ -91,7 +95,8 @@ def evict(most_bytes: float, kinds: Sequence[str] = KINDS) -> int:
 
 
 def touch(path: Path) -> None:
-    with suppress(OSError):  # a cache that is only read is never trimmed by this user
+    """Mark an entry as used now."""
+    with suppress(OSError):  # a cache that is only read is never evicted from by this user
         os.utime(path)
 
 
@@ -104,29 +109,30 @@ class Lease:
             (now := cache_folder("leases") / "now").touch()  # by the file system's clock, which stamps the entries
             lock = FileLock(now.with_name(f"{now.stat().st_mtime_ns}-{uuid.uuid4().hex}.lease"), thread_local=False)
             lock.acquire()
-            weakref.finalize(self, _give_up, lock)
+            weakref.finalize(self, _release, lock)
 
     @contextmanager
     def looking(self) -> Iterator[None]:
-        """No entry goes between being found and being touched."""
+        """Holds eviction off, so that no entry is removed between being found and being touched."""
         with _locked():
             yield
 
     def wrote(self, size: int) -> None:
+        """Count bytes that were added to the cache, and evict once there are enough."""
         self._unchecked += size
         if self._unchecked > _SLACK * self._limit:
             # Once a run's own entries outgrow the limit, nothing more can go.
             self._unchecked = -math.inf if evict((1 - _SLACK) * self._limit) > self._limit else 0
 
 
-def _give_up(lock: FileLock) -> None:
+def _release(lock: FileLock) -> None:
     lock.release()
     with suppress(OSError):
         Path(lock.lock_file).unlink()
 
 
 def _oldest_lease_s() -> float:
-    """A lease whose lock can be had is that of a process that was killed."""
+    """When the oldest live lease was taken. One whose lock is free was left by a killed process, and is removed."""
     oldest_s = math.inf
     try:
         leases = [path for path in cache_folder("leases").iterdir() if path.match("[0-9]*-*.lease")]
@@ -140,7 +146,7 @@ def _oldest_lease_s() -> float:
         except OSError:  # it is held, or is another user's
             oldest_s = min(oldest_s, int(path.name.partition("-")[0]) / 1e9 - 1e-3)
         else:
-            _give_up(lock)
+            _release(lock)
     return oldest_s
 
 

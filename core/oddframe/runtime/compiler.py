@@ -16,7 +16,7 @@ from torch import nn
 
 from oddframe.interfaces.head import TemporalHead
 from oddframe.runtime.eager import ScoresAndLogits, StepScores
-from oddframe.runtime.graphs import Graph, GraphKey, first_line, is_current, source_stamps, store
+from oddframe.runtime.graphs import Graph, GraphKey, first_line, is_current, source_stamps, store_graph
 from oddframe.runtime.hardware import torch_thread_limit
 from oddframe.runtime.precision import Precision
 from oddframe.runtime.rewrites import Examples, optimise_and_store
@@ -50,14 +50,14 @@ def compile_module(
 
 @torch_thread_limit()
 def compile_head(scores: StepScores, *, key: str, template: GraphKey, name: str) -> Graph | None:
-    """Likewise. The export is also kept without its weights, as `template`, for when the head is trained again."""
+    """As `compile_module`. The export is also kept without weights, as `template`, for the next training."""
     module, examples, sources = ScoresAndLogits(scores), head_examples(scores.head), source_stamps()
     metadata = {"reach": json.dumps(scores.head.reach)} | sources
 
     def finished(weightless: onnx.ModelProto) -> Graph:
         add_weights(weightless, {name: values.numpy() for name, values in module.state_dict().items()})
         model, graph = checked(weightless, module, examples, metadata)
-        store(key, model, metadata)
+        store_graph(key, model, metadata)
         return graph
 
     for file in template.files():
@@ -75,7 +75,7 @@ def compile_head(scores: StepScores, *, key: str, template: GraphKey, name: str)
     except Exception as error:
         log.warning("%s runs in PyTorch, which is slower: %s", name, first_line(error))
         return None
-    store(template.name, model, sources)
+    store_graph(template.name, model, sources)
     return graph
 
 

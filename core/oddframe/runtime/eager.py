@@ -1,4 +1,4 @@
-"""Running a torch module on arrays: on CUDA, and as the reference for its graph."""
+"""Running a torch module on arrays, as on CUDA, and the modules that turn a head's logits into scores."""
 
 from typing import Any
 
@@ -19,11 +19,11 @@ class Eager:
 
     def __call__(self, *inputs: NDArray[Any]) -> NDArray[np.float32]:
         with torch_thread_limit(self._threads), torch.inference_mode():
-            output = self._module.eval()(*map(self._sent, inputs))
+            output = self._module.eval()(*map(self._to_device, inputs))
             values: NDArray[np.float32] = output.float().cpu().numpy()
         return values
 
-    def _sent(self, given: NDArray[Any]) -> Tensor:
+    def _to_device(self, given: NDArray[Any]) -> Tensor:
         tensor = torch.from_numpy(given)
         if self._device.type != "cuda":
             return tensor
@@ -50,8 +50,8 @@ class HalfEager(Eager):
 
 
 class StepScores(nn.Module):
-    """A head's logits as scores in 0..1 for each step, [B, L, C]. With `boxes`, a head that scores places adds four
-    numbers: the edges round those above 0, or else round the highest."""
+    """A head's logits as scores in 0..1 for each step, [B, L, C]. With `boxes`, a head that scores cells adds four
+    numbers: the box round the cells whose logits are above 0, or else round the highest."""
 
     def __init__(self, head: TemporalHead, labels: Labels, *, boxes: bool = False) -> None:
         super().__init__()

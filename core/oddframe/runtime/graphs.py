@@ -94,7 +94,7 @@ class Graph:
         return self.outputs(*inputs)[0]
 
     def outputs(self, *inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
-        """Those after the first are there to be checked."""
+        """Every output. Those after the first serve only to check the graph against its module."""
         return list(self._session.run(None, {f"input{at}": given for at, given in enumerate(inputs)}))
 
     @classmethod
@@ -111,23 +111,22 @@ def is_current(metadata: Mapping[str, str]) -> bool:
     return unchanged(json.loads(metadata["sources"]))
 
 
-def store_graph(key: str, model: bytes) -> None:
-    # Only other graphs make room: a scan may not know of the higher limit that features were extracted under.
+def source_stamps() -> dict[str, str]:
+    """The metadata that `is_current` checks."""
+    return {"sources": json.dumps(editable_sources())}
+
+
+def store_graph(key: str, model: bytes, metadata: Mapping[str, str]) -> None:
+    """Cache it, unless its code changed on disk after it was imported."""
+    if json.loads(metadata["sources"]) is None:
+        return
+    # Evict only graphs: a scan may not know of the higher limit that features were extracted under.
     evict(_SHARE_OF_CACHE * limit_bytes() - len(model), ["graphs"])
     try:
         with replacing(GraphKey(key).cached) as file:
             file.write(model)
     except OSError as error:
         log.warning("the model will be compiled on every run, as the cache cannot be written: %s", error)
-
-
-def source_stamps() -> dict[str, str]:
-    return {"sources": json.dumps(editable_sources())}
-
-
-def store(key: str, model: bytes, metadata: Mapping[str, str]) -> None:
-    if json.loads(metadata["sources"]) is not None:
-        store_graph(key, model)
 
 
 def first_line(error: Exception) -> str:

@@ -1,4 +1,7 @@
-"""From a float32 graph that is known to be right to the fastest one near it, in the cache. Imports no torch."""
+"""Rewriting an exported graph so that ONNX Runtime runs it faster: 3D convolutions as 2D ones, and products in int8.
+
+Each rewrite is checked against the graph that it came from. Nothing here imports torch.
+"""
 
 import itertools
 import logging
@@ -13,16 +16,21 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
 from oddframe.runtime.batching import random_steps
-from oddframe.runtime.graphs import Graph, first_line, store
+from oddframe.runtime.graphs import Graph, first_line, store_graph
 from oddframe.runtime.precision import Precision, require_near
 from oddframe.types.features import Sampling
 
 log = logging.getLogger(__name__)
 
+_MOST_FRAMES = 32  # the transform along time is a plain product, whose cost grows with the square
+_BLOCK = 64  # channels that are rotated together; the rotation is a float32 product of this width
+_LEAST_BLOCK = 16
+_LEAST_WIDTH = 96  # of inputs and of outputs; a smaller product saves less than the extra passes cost
+
 Examples = Sequence[Sequence[NDArray[Any]]]
 """Inputs that differ in size and content, since an export freezes whatever Python decided. The first is exported."""
 
-Edit = Callable[[onnx.ModelProto], int]
+_Edit = Callable[[onnx.ModelProto], int]
 """Changes a model in place, and says how many nodes it changed."""
 
 
@@ -35,8 +43,8 @@ def extractor_examples(sampling: Sampling) -> Examples:
 def optimise_and_store(
     model: bytes, graph: Graph, examples: Examples, *, key: str, name: str, precision: Precision
 ) -> Graph:
-    """It stays in float32 if it has nothing to reduce, or strays too far in `precision` on the first two examples."""
-    edits: dict[Precision, Edit] = {"float32": to_conv2d}
+    """Apply the rewrites and cache the result. It stays in float32 if `precision` is too far off on two examples."""
+    edits: dict[Precision, _Edit] = {"float32": to_conv2d}
     if precision == "int8":
         edits["int8"] = to_int8
     for reached, edit in edits.items():
@@ -44,23 +52,25 @@ def optimise_and_store(
             model, graph = _edited(model, graph, examples[:2], edit, reached)
         except Exception as error:  # ONNX Runtime's errors share no base
             log.warning("%s runs as a plain float32 graph, which is slower: %s", name, first_line(error))
-    store(key, model, graph.metadata)
+    store_graph(key, model, graph.metadata)
     return graph
 
 
-def _edited(model: bytes, right: Graph, examples: Examples, edit: Edit, precision: Precision) -> tuple[bytes, Graph]:
-    """Raises unless the new graph is near `right`, which agrees with the module."""
+def _edited(
+    model: bytes, reference: Graph, examples: Examples, edit: _Edit, precision: Precision
+) -> tuple[bytes, Graph]:
+    """Raises unless the new graph is near `reference`, which agrees with the module."""
     edited = onnx.load_from_string(model)
     if not edit(edited):
-        return model, right
-    onnx.helper.set_model_props(edited, right.metadata | {"precision": precision})
+        return model, reference
+    onnx.helper.set_model_props(edited, reference.metadata | {"precision": precision})
     graph = Graph(model := edited.SerializeToString())
     for inputs in examples:
-        require_near(graph(*inputs), right(*inputs), precision)
+        require_near(graph(*inputs), reference(*inputs), precision)
     return model, graph
 
 
-class Editor:
+class _Editor:
     """Changes a model in place. Tensors go by their names."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
@@ -83,7 +93,7 @@ class Editor:
         return output
 
     def replace(self, operator: str, build: Callable[[onnx.NodeProto, dict[str, Any]], str | None]) -> int:
-        """`build` gets each such node and its attributes, and adds what stands for it or gives None. How many did."""
+        """Gives how many were replaced. `build` adds a node's replacement and gives its output, or None to keep it."""
         graph, count = self._model.graph, 0
         self._added = []
         for node in list(graph.node):
@@ -114,16 +124,17 @@ class Editor:
                 del graph.initializer[index]
 
 
-_MOST_FRAMES = 32  # the transform along time is a plain product, whose cost grows with the square
-
-
 def to_conv2d(model: onnx.ModelProto) -> int:
-    """Change `model`, whose inputs have a fixed size but for the batch, and say how many convolutions were changed."""
+    """Replace the slowest 3D convolutions by equivalent 2D ones. The inputs must have a fixed size but for the batch.
+
+    ONNX Runtime has direct kernels for two dimensions only. For three it copies out every patch, and then multiplies
+    group by group.
+    """
     if not any(len(weight.dims) == 5 for weight in model.graph.initializer):
         return 0
     inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
     shapes = {each.name: [dim.dim_value for dim in each.type.tensor_type.shape.dim] for each in inferred.value_info}
-    editor = Editor(model)
+    editor = _Editor(model)
 
     def convolution(node: onnx.NodeProto, attributes: dict[str, Any]) -> str | None:
         size, found = shapes.get(node.input[0], [])[2:], [editor.weight(name) for name in node.input[1:]]
@@ -147,7 +158,7 @@ class _Conv:
 
     def __init__(
         self,
-        editor: Editor,
+        editor: _Editor,
         maps: str,
         size: list[int],
         attributes: dict[str, Any],
@@ -197,25 +208,26 @@ class _Conv:
         return self._add("Conv", planes, weight.astype(np.float32), biases, **self._across)
 
 
-_BLOCK = 64  # channels that are rotated together; the rotation is a float32 product of this width
-_LEAST_BLOCK = 16
-_LEAST_WIDTH = 96  # of inputs and of outputs; a smaller product saves less than the extra passes cost
-
-
 def to_int8(model: onnx.ModelProto) -> int:
-    """Change `model`, and say how many products were changed."""
-    editor = Editor(model)
+    """Replace the large matrix products by 8-bit ones, with no calibration.
+
+    Each output channel of the weights has its own scale, and so has each row of the input, measured as it runs.
+    Transformers and ConvNeXt have a few channels far larger than the rest, which would leave the others a level or two.
+    So both sides are first rotated, which spreads those channels over their neighbours and leaves the product as it
+    was (as in QuaRot, Ashkboos et al. 2024).
+    """
+    editor = _Editor(model)
 
     def product(node: onnx.NodeProto, _: dict[str, Any]) -> str | None:
         weight = editor.weight(node.input[1])
         if weight is None or weight.ndim != 2 or weight.dtype != np.float32 or min(weight.shape) < _LEAST_WIDTH:
             return None
-        return None if len(weight) % _LEAST_BLOCK else _product(editor, node.input[0], weight)
+        return None if len(weight) % _LEAST_BLOCK else _int8_product(editor, node.input[0], weight)
 
     return editor.replace("MatMul", product)
 
 
-def _product(editor: Editor, given: str, weight: NDArray[np.float32]) -> str:
+def _int8_product(editor: _Editor, given: str, weight: NDArray[np.float32]) -> str:
     add, (inputs, outputs) = editor.add, weight.shape
     rotation = _rotation(block := math.gcd(inputs, _BLOCK))
     weight = (rotation.T @ weight.reshape(-1, block, outputs)).reshape(inputs, outputs)

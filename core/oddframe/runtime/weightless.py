@@ -1,4 +1,4 @@
-"""Graphs whose weights are inputs, and filling those in. Imports no torch."""
+"""Shipped graphs whose weights are inputs. Filling those in spares a first scan the export, and importing torch."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from safetensors import safe_open
 
 from oddframe.cache.keys import library_version, weights_digest
-from oddframe.runtime.graphs import Graph, first_line, source_stamps, store
+from oddframe.runtime.graphs import Graph, first_line, source_stamps, store_graph
 from oddframe.runtime.precision import Offer
 from oddframe.runtime.rewrites import extractor_examples, optimise_and_store
 from oddframe.types.errors import OddframeError
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 log = logging.getLogger(__name__)
+
+_HEAD_PREFIX = "scores.head."  # where a head lies in `ScoresAndLogits`, which is what is exported
 
 
 class Backbone(BaseModel):
@@ -78,9 +80,6 @@ def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
     return {each.key: each.value for each in model.metadata_props}
 
 
-_HEAD_PREFIX = "scores.head."  # where a head lies in `ScoresAndLogits`, which is what is exported
-
-
 def fill_backbone(shipped: Path, build: Callable[[], Extractor], offer: Offer, *, key: str, name: str) -> Graph | None:
     """Fill it from its pinned file and cache it. None if it is damaged, or is not what the module computes.
 
@@ -123,5 +122,5 @@ def fill_head(shipped: Path, weights: Weights, *, key: str) -> Graph | None:
     except Exception as error:
         log.info("the head's shipped graph is not used: %s", first_line(error))
         return None
-    store(key, serialised, graph.metadata)
+    store_graph(key, serialised, graph.metadata)
     return graph

@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWr
 from oddframe.types.errors import ConfigError, did_you_mean
 from oddframe.types.redaction import is_address, remember
 
+_MOST_CHARACTERS = 2**20  # of a TOML file
+
 
 class Config(BaseModel):
     """A component's options. Unknown keys are rejected, so a misspelt one is never silently ignored."""
@@ -74,11 +76,8 @@ class Component:
         self.config = self.Config() if config is None else config
 
 
-_MOST_CHARACTERS = 2**20
-
-
 def read_toml(path: Path, *, what: str) -> dict[str, Any]:
-    """Its errors quote nothing from the file, which may hold passwords."""
+    """A recipe or a list of cameras, as `what` says. Errors quote nothing from the file, which may hold passwords."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(_MOST_CHARACTERS + 1)

@@ -6,16 +6,6 @@ from contextlib import contextmanager
 
 from oddframe_registry.errors import BundleError, DownloadError, OddframeError
 
-
-@contextmanager
-def as_video_error() -> Iterator[None]:
-    """Turn the file system's refusal to give up a source into that source's error."""
-    try:
-        yield
-    except OSError as error:
-        raise VideoError(str(error.strerror).lower()) from error
-
-
 __all__ = [
     "BundleError",
     "ConfigError",
@@ -51,6 +41,15 @@ class DataError(OddframeError):
 
 class OnlyNormalError(DataError):
     """A model that learns from incidents was given none."""
+
+
+@contextmanager
+def as_video_error() -> Iterator[None]:
+    """Turn the file system's refusal to give up a source into that source's error."""
+    try:
+        yield
+    except OSError as error:
+        raise VideoError(str(error.strerror).lower()) from error
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

@@ -11,12 +11,15 @@ from pathlib import Path
 
 from oddframe.types.errors import ConfigError
 
-_PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
+_ROOT = Path("/")
 
 
-def cores() -> int:
-    """How many threads to keep busy: the least of the affinity, any container's quota and ODDFRAME_THREADS."""
-    limits = [len(os.sched_getaffinity(0)), *_quotas()] if sys.platform == "linux" else [os.cpu_count() or 1]
+def cores(root: Path = _ROOT) -> int:
+    """How many threads to keep busy: the least of the affinity, any container's quota and ODDFRAME_THREADS.
+
+    `root` is where /proc and /sys are.
+    """
+    limits = [len(os.sched_getaffinity(0)), *_quotas(root)] if sys.platform == "linux" else [os.cpu_count() or 1]
     # torchrun's processes on one machine share it.
     limits = [max(1, min(limits) // int(os.environ.get("LOCAL_WORLD_SIZE") or 1))]
     if asked := os.environ.get("ODDFRAME_THREADS"):
@@ -26,27 +29,27 @@ def cores() -> int:
     return min(limits)
 
 
-def _quotas() -> Iterator[int]:
+def _quotas(root: Path) -> Iterator[int]:
     """In cores, rounded up, of this process's control group and of each above it."""
     try:
-        groups = re.findall(r"^[0-9]+:(|(?:.*,)?cpu(?:,[^:]*)?):/(.*)$", (_PROC / "self/cgroup").read_text(), re.M)
+        groups = re.findall(r"^[0-9]+:(|(?:.*,)?cpu(?:,[^:]*)?):/(.*)$", (root / "proc/self/cgroup").read_text(), re.M)
     except OSError:
         return
     for version_1, group in groups:
-        root = _CGROUPS / "cpu" if version_1 else _CGROUPS
+        mount = root / "sys/fs/cgroup" / ("cpu" if version_1 else "")
         names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if version_1 else ["cpu.max"]
         # A container may be told the host's name for its group, and have that group mounted as the root.
         for folder in (Path(group), *Path(group).parents):
             with suppress(OSError):
-                quota, period = " ".join((root / folder / name).read_text() for name in names).split()
+                quota, period = " ".join((mount / folder / name).read_text() for name in names).split()
                 if quota not in ("max", "-1"):
                     yield math.ceil(int(quota) / int(period))
 
 
 @cache
-def has_vnni() -> bool:
+def has_vnni(root: Path = _ROOT) -> bool:
     """Whether the processor has x86's instructions for 8-bit products. Only Linux is asked."""
     try:
-        return re.search(r"\bavx(512)?_vnni\b", (_PROC / "cpuinfo").read_text()) is not None
+        return re.search(r"\bavx(512)?_vnni\b", (root / "proc/cpuinfo").read_text()) is not None
     except OSError:
         return False

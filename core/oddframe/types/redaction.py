@@ -1,4 +1,8 @@
-"""Keeping passwords out of output, even those of an address that was typed where none belongs."""
+"""Keeping the passwords in addresses out of all output, even when an address was typed where none belongs.
+
+`is_address` tells an address from a file's name, and `check_path` refuses one. `remember` notes the addresses in what
+the user gave, and `redacted` and `redact_stream` then hide their secrets in any message.
+"""
 
 import json
 import os
@@ -13,7 +17,8 @@ from oddframe.types.urls import MOST_CHARACTERS, masked
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]{1,30}://"
 _PASSWORD_SETTING = r"[?&;/_](?:\w*pas(?:s|swd|sword)?|pwd?|token|secret)="
 
-# With the scheme mistyped or left out. The others are names of files: C:\a@b, NAME:/ROOT/a@b, 12:00@gate, a:b@c.mp4.
+# An address whose scheme is mistyped or missing. These files' names must not match:
+# C:\a@b, NAME:/ROOT/a@b, 12:00@gate, a:b@c.mp4.
 _MISTYPED = re.compile(
     rf"(?:rtsp|http|mqtt)s?(?::/|[:/;]+[^/]*:.*@)"
     rf"|[\w-]+(?:[.:][\w-]+|(?=/.*\?))(?:[.:][\w-]+)*(?=[/?]).*?{_PASSWORD_SETTING}"
@@ -21,11 +26,11 @@ _MISTYPED = re.compile(
     r"(?![^/]*\.(?:mp4|mkv|avi|mov|ts|csv|json|toml|onnx|npy)$)[\w.:\[\]-]+(?:[/?]|$)",
     re.IGNORECASE,
 )
-# It ends at a quotation mark and never within an escape, so JSON stays JSON.
+# An address inside a message. It ends at a quotation mark and never within an escape, so JSON stays JSON.
 _IN_TEXT = re.compile(rf"""{_SCHEME}(?:\\\S|[^\s"\\]){{1,{MOST_CHARACTERS}}}(?<![.,:;)'])""")
 _HAS_PASSWORD = re.compile(rf"://.*:.*@|{_PASSWORD_SETTING}", re.IGNORECASE)
 
-# How messages quote it: as it is, as a path, in Python, in JSON, and as the name of an option.
+# How messages quote an address: as it is, as a path, in Python, in JSON, and as the name of an option.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
     os.path.normpath,
@@ -35,7 +40,7 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
     lambda text: text.partition("=")[0],
 )
 
-_remembered: dict[str, str] = {}
+_remembered: dict[str, str] = {}  # each spelling of an address, and the same with its secrets hidden
 
 
 def is_address(text: str) -> bool:
@@ -43,6 +48,14 @@ def is_address(text: str) -> bool:
     looks_like_one = re.match(_SCHEME, text := text.strip()[:MOST_CHARACTERS]) or _MISTYPED.match(text)
     paths = [text] if ":/" in text else [text, text.partition(":")[2]]  # NAME:ROOT
     return bool(looks_like_one) and not any(map(os.path.lexists, paths))
+
+
+def check_path(path: str | Path, *, what: str, for_addresses: str) -> None:
+    """Refuse an empty path or an address. The error for a missing file would print the address's password."""
+    if path == "":  # an unset variable in a script; as a path it would mean the current folder
+        raise ConfigError(f"{what} is empty")
+    if isinstance(path, str) and is_address(path):
+        raise ConfigError(f"{masked(path.strip())[0]} is an address, not a file or a folder; {for_addresses}")
 
 
 def secret_address(text: str) -> str | None:
@@ -85,11 +98,3 @@ def redact_stream(stream: TextIO) -> None:
 
     if write.__name__ != write_redacted.__name__:
         stream.write = write_redacted  # type: ignore[method-assign]
-
-
-def check_path(path: str | Path, *, what: str, for_addresses: str) -> None:
-    """Refuse what is no path at all. An address would be printed as a missing file's name, with its password."""
-    if path == "":  # an unset variable in a script; as a path it would mean the current folder
-        raise ConfigError(f"{what} is empty")
-    if isinstance(path, str) and is_address(path):
-        raise ConfigError(f"{masked(path.strip())[0]} is an address, not a file or a folder; {for_addresses}")

@@ -57,41 +57,41 @@ class Bounds:
     why_late: str = DAMAGED
 
 
-def place(shots: Iterable[DecodedFrame], bounds: Bounds, nominal_s: float) -> Iterator[Frame | Gap]:
+def place(frames: Iterable[DecodedFrame], bounds: Bounds, nominal_s: float) -> Iterator[Frame | Gap]:
     """Frames and gaps that follow each other without overlap or hole. `nominal_s` is the stated frame interval."""
     usual_s: float | None = None
     briefest_s = math.inf
     stamps_s: deque[float] = deque(maxlen=_OUT_OF_ORDER)
-    clocked = _LookAhead(_clocked(shots, bounds, nominal_s))
-    for start_s, shot in clocked:
+    timed = _LookAhead(_monotonic(frames, bounds, nominal_s))
+    for start_s, frame in timed:
         if usual_s is None and start_s > 0:
             yield Gap(0.0, start_s, bounds.why_late)
-        stamps_s += [] if shot.stamp_s is None else [shot.stamp_s]
-        if (following := clocked.ahead(1)) is None:
-            yield from _ending(start_s, shot, max(stamps_s, default=math.inf), bounds, usual_s or nominal_s)
+        stamps_s += [] if frame.stamp_s is None else [frame.stamp_s]
+        if (following := timed.ahead(1)) is None:
+            yield from _last_frame(start_s, frame, max(stamps_s, default=math.inf), bounds, usual_s or nominal_s)
             return
         next_s, lost = following[0], following[1].lost
         pause_s = next_s - start_s
-        after = clocked.ahead(2) if pause_s > HOLE_S else None
+        after = timed.ahead(2) if pause_s > HOLE_S else None
         next_pause_s = after[0] - next_s if after else 0
         briefest_s = min(briefest_s, pause_s, next_pause_s or math.inf)
         compared_s = briefest_s if pause_s > OUTAGE_S else max(usual_s or 0, next_pause_s) or pause_s
         if lost or pause_s > min(max(HOLE_S, HOLE_RATIO * compared_s), LONGEST_FRAME_S):
             usual_s = min(usual_s or min(nominal_s, HOLE_S), pause_s / 2)
-            yield shot.shown(start_s, start_s + usual_s)
+            yield frame.shown(start_s, start_s + usual_s)
             yield Gap(start_s + usual_s, next_s, DAMAGED if lost else MISSING)
         else:
             usual_s = pause_s
-            yield shot.shown(start_s, next_s)
+            yield frame.shown(start_s, next_s)
 
 
-def _ending(
-    start_s: float, shot: DecodedFrame, stamp_s: float, bounds: Bounds, usual_s: float
+def _last_frame(
+    start_s: float, frame: DecodedFrame, stamp_s: float, bounds: Bounds, usual_s: float
 ) -> Iterator[Frame | Gap]:
     """The last frame, and a gap for whatever should have followed it."""
-    shown_s = min(shot.duration_s if shot.duration_s > _SHORTEST_FRAME_S else usual_s, LONGEST_FRAME_S)
+    shown_s = min(frame.duration_s if frame.duration_s > _SHORTEST_FRAME_S else usual_s, LONGEST_FRAME_S)
     end_s = start_s + shown_s
-    yield shot.shown(start_s, end_s)
+    yield frame.shown(start_s, end_s)
     undecoded_s, absent_s = (
         0.0 if promised_s is None else promised_s - stamp_s - shown_s
         for promised_s in (bounds.last_packet_end_s, bounds.stated_end_s)
@@ -107,30 +107,32 @@ def _ending(
         yield Gap(end_s, end_s + (stamped_s if stamped_s > counted_s / 2 else counted_s), DAMAGED)
 
 
-def _clocked(shots: Iterable[DecodedFrame], bounds: Bounds, nominal_s: float) -> Iterator[tuple[float, DecodedFrame]]:
-    """Each shot with a time that is later than the one before, whatever its timestamp does."""
+def _monotonic(
+    frames: Iterable[DecodedFrame], bounds: Bounds, nominal_s: float
+) -> Iterator[tuple[float, DecodedFrame]]:
+    """Each frame, with a time that is later than the one before, whatever its timestamp does."""
     offset_s: float | None = None
     time_s: float | None = None
     last_stamp_s, behind = -math.inf, 0
-    coming = _LookAhead(shots)
-    for shot in coming:
-        stamp_s = shot.stamp_s
+    coming = _LookAhead(frames)
+    for frame in coming:
+        stamp_s = frame.stamp_s
         if time_s is None:
             time_s = bounds.late_s
             offset_s = None if stamp_s is None else time_s - stamp_s
         elif stamp_s is None or _is_stray(last_stamp_s, stamp_s, coming):
-            time_s, shot = time_s + nominal_s * (1 + shot.lost), replace(shot, stamp_s=None)
+            time_s, frame = time_s + nominal_s * (1 + frame.lost), replace(frame, stamp_s=None)
         elif offset_s is not None and stamp_s + offset_s > time_s + _INSTANT_S:
             time_s, behind = stamp_s + offset_s, 0
         else:
             # Behind the clock: stamped out of order, and soon to catch up, or else the timestamps started again.
             advance_s, behind = stamp_s - last_stamp_s, behind + 1
-            time_s += advance_s if _INSTANT_S < advance_s < nominal_s else nominal_s * (1 + shot.lost)
+            time_s += advance_s if _INSTANT_S < advance_s < nominal_s else nominal_s * (1 + frame.lost)
             if offset_s is None or behind > _OUT_OF_ORDER or -advance_s > max(_RESTART_S, _OUT_OF_ORDER * nominal_s):
                 offset_s, behind = time_s - stamp_s, 0
-        if shot.stamp_s is not None:
-            last_stamp_s = shot.stamp_s
-        yield time_s, shot
+        if frame.stamp_s is not None:
+            last_stamp_s = frame.stamp_s
+        yield time_s, frame
 
 
 def _is_stray(before_s: float, stamp_s: float, coming: _LookAhead[DecodedFrame]) -> bool:

@@ -1,4 +1,7 @@
-"""Opening a file with FFmpeg without letting it open anything else, and saying why when it cannot."""
+"""Opening a file with FFmpeg, which must open nothing else, and saying why when that fails.
+
+FFmpeg takes a broken box header in a fragmented MP4 for the end of the file, so those are patched as it reads.
+"""
 
 import io
 import mmap
@@ -8,6 +11,7 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -41,6 +45,9 @@ STILL_PICTURE = "a still picture, not a video; to read pictures as frames, give 
 # Only transport streams use that option, and the format is not known until the file is open.
 warnings.filterwarnings("ignore", r".*\{'merge_pmt_versions': '1'}", av.error.UnusedOptionWarning)
 
+_FRAGMENT = b"moof\0\0\0\x10mfhd"
+_HEADER = struct.Struct(">I4sQ")  # size, type, and the real size if the first is 1
+
 _LISTS = {
     b"#extm3u": "a playlist",
     b"[playlist]": "a playlist",
@@ -65,14 +72,14 @@ def check_file(path: Path) -> bytes:
 
 @contextmanager
 def open_container(path: Path, *, from_byte: int = 0) -> Iterator[tuple[InputContainer, list[range]]]:
-    """The open file, and the stretches of its bytes that are known to be broken and will be skipped."""
+    """The open file, and the ranges of its bytes that are known to be broken and will be skipped."""
     start = check_file(path)
     with as_video_error(), ExitStack() as stack:
-        broken = broken_stretches(path)
+        broken = _broken_boxes(path)
 
         def opened(probing: dict[str, str]) -> InputContainer:
             # With no `file:`, a name like `cam-12:00.ts` would be taken for a protocol.
-            file = stack.enter_context(MendedFile(path, broken)) if broken else f"file:{path.absolute()}"
+            file = stack.enter_context(_RepairedFile(path, broken)) if broken else f"file:{path.absolute()}"
             options = _OPTIONS | probing | {"skip_initial_bytes": str(from_byte)}
             try:
                 container = av.open(file, "r", container_options=options, options=_DECODING)  # decodes a frame or two
@@ -122,20 +129,21 @@ def check_decodable(stream: VideoStream) -> None:
         raise VideoError(f"the picture is {codec.width}x{codec.height}; the limit is {SIZE_LIMIT} in all")
 
 
+def pixel_aspect(stream: VideoStream) -> Fraction:
+    stated = stream.sample_aspect_ratio or 1
+    return Fraction(stated.numerator, stated.denominator)
+
+
 def _pixels(stream: VideoStream) -> int:
     return stream.codec_context.width * stream.codec_context.height if stream.codec_context else -1
 
 
-_FRAGMENT = b"moof\0\0\0\x10mfhd"
-_HEADER = struct.Struct(">I4sQ")  # size, type, and the real size if the first is 1
-
-
-def broken_stretches(path: Path) -> list[range]:
-    """The bytes from each broken top-level box to the next intact fragment. Any other kind of file has none."""
-    stretches: list[range] = []
+def _broken_boxes(path: Path) -> list[range]:
+    """In an MP4, the bytes from each broken top-level box to the next intact fragment."""
+    broken: list[range] = []
     with path.open("rb") as file:
         if file.read(8)[4:] != b"ftyp":
-            return stretches
+            return broken
         at, end = 0, path.stat().st_size
         while at + _HEADER.size <= end:
             file.seek(at)
@@ -148,17 +156,17 @@ def broken_stretches(path: Path) -> list[range]:
                 found = content.find(_FRAGMENT, at + _HEADER.size + 4)
             if found < 0:
                 break
-            stretches.append(range(at, found - 4))
+            broken.append(range(at, found - 4))
             at = found - 4
-    return stretches
+    return broken
 
 
-class MendedFile(io.FileIO):
-    """Reads as the file does, except that each broken stretch appears to be a box of padding."""
+class _RepairedFile(io.FileIO):
+    """Reads as the file does, except that each broken range appears to be a box of padding."""
 
-    def __init__(self, path: Path, stretches: list[range]) -> None:
+    def __init__(self, path: Path, broken: list[range]) -> None:
         super().__init__(path)
-        self._headers = {stretch.start: _HEADER.pack(1, b"free", len(stretch)) for stretch in stretches}
+        self._headers = {box.start: _HEADER.pack(1, b"free", len(box)) for box in broken}
 
     def read(self, size: int | None = -1, /) -> bytes:
         start, data = self.tell(), bytearray(super().read(size))

@@ -1,6 +1,7 @@
-"""Decoding a stream's packets into the pictures that can be trusted."""
+"""Decoding a stream's packets, and withholding the frames that damage has affected."""
 
-from collections.abc import Buffer, Iterator
+import itertools
+from collections.abc import Buffer, Callable, Iterable, Iterator
 from typing import Any
 
 import av
@@ -14,8 +15,8 @@ from oddframe.video.container import MAX_PIXELS
 class Decoder:
     """Withholds every picture from a damaged one up to the next keyframe, since those build on the damage.
 
-    When `strict`, it believes the packets' keyframe marks, and has the codec raise for errors that it would paint
-    over in silence. A `live` one keeps to the calling thread, since each further thread holds a picture back.
+    When `strict`, it starts only at a packet that is flagged as a keyframe, and has the codec raise for errors that it
+    would otherwise conceal. A `live` one uses only the calling thread, since each further thread adds a frame's delay.
     """
 
     def __init__(self, stream: VideoStream, *, strict: bool, live: bool = False, threads: int | None = None) -> None:
@@ -23,8 +24,8 @@ class Decoder:
         self._codec.thread_type = "AUTO"  # the default is by slice, which most files cannot use
         self._codec.thread_count = 1 if live else min(threads or cores(), 16)
         self._codec.options = {"max_pixels": str(MAX_PIXELS)}
-        # Cameras often send H.264 with malformed metadata, and that decoder marks the pictures it mends anyway.
-        # With B-frames, which cameras rarely use, the mark races with the decoder's threads.
+        # Cameras often send H.264 with malformed metadata, and that decoder flags concealed errors anyway.
+        # With B-frames, which cameras rarely use, the flag races with the decoder's threads.
         if strict and (self._codec.name != "h264" or self._codec.has_b_frames):
             self._codec.options["err_detect"] = "explode"
         self.lost = 0
@@ -58,7 +59,7 @@ class Decoder:
             images = self._codec.decode(packet)
         except av.FFmpegError:
             if not self.lost and self._giving:
-                # A keyframe that is still waiting to be put in order came before the damage, and mends nothing.
+                # A keyframe that is still waiting to be put in order came before the damage, so it is no recovery.
                 self._held_back = self._codec.reorder_depth
             self.lost, self._fresh = self.lost + 1, False
             return
@@ -73,8 +74,23 @@ class Decoder:
                 yield image, lost
 
 
+def strict_then_lenient[T](decode: Callable[[bool], Iterable[T]]) -> Iterator[T]:
+    """`decode` takes whether to be strict. This is what it gives when strict, or if that is nothing, when not.
+
+    Some cameras break their codec's rules harmlessly in every frame, and strict decoding then rejects them all.
+    """
+    return nonempty(decode(True)) or iter(decode(False))
+
+
+def nonempty[T](items: Iterable[T]) -> Iterator[T] | None:
+    """The same items, or None if there are none. It reads the first one now."""
+    for first in (rest := iter(items)):
+        return itertools.chain([first], rest)
+    return None
+
+
 def padded_packet(data: Buffer) -> Packet[Any]:
-    """`Packet(size)` has those bytes, zeroed; `Packet(bytes)` does not."""
+    """FFmpeg reads up to 64 bytes past a packet's end. `Packet(size)` allocates them; `Packet(bytes)` does not."""
     content = memoryview(data)
     packet: Packet[Any] = Packet(content.nbytes)
     packet.update(content)

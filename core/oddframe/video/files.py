@@ -1,4 +1,4 @@
-"""Reading a video file."""
+"""Reading a video file: its packets are demuxed, decoded, and placed on one clock as frames and gaps."""
 
 import functools
 import itertools
@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,12 @@ from av.video.stream import VideoStream
 from oddframe.types.errors import VideoError
 from oddframe.types.frames import Box, Frame, Gap, Skipped
 from oddframe.video.clock import DAMAGED, MISSING, NO_KEYFRAME, Bounds, DecodedFrame, place
-from oddframe.video.container import RAW_STREAMS, SIZE_LIMIT, STILL_PICTURE
-from oddframe.video.decoder import Decoder
-from oddframe.video.gop import GOP, TimedPacket, grouped
+from oddframe.video.container import RAW_STREAMS, SIZE_LIMIT, STILL_PICTURE, pixel_aspect
+from oddframe.video.decoder import Decoder, nonempty, strict_then_lenient
+from oddframe.video.gop import GOP, TimedPacket, split_gops
 from oddframe.video.packets import PacketReader
 from oddframe.video.source import ASSUMED_FPS, FPS_RANGE, Video
-from oddframe.video.still_footage import skimmed, why_not_skip
+from oddframe.video.still_footage import gops_to_decode, why_not_skip
 from oddframe.video.streams import open_stream, split_stream
 
 _COUNTED = "frames lost in a gap cannot be counted in this file, so the times after it may be early"
@@ -30,11 +29,11 @@ _JPEG = ("mjpeg", "jpeg_pipe", "mpjpeg")
 _YEARS = range(2001, 2100)  # a device whose clock was never set says 1904, 1970 or 2000; all ones is 2106
 
 Chooser = Callable[[Iterator[GOP], VideoStream], Iterator[tuple[GOP, bool]]]
-"""Gives each group with whether to decode it."""
+"""Gives each GOP with whether to decode it."""
 
 
 class VideoFile(Video):
-    """A `quick` one decodes only round the keyframes that differ outside the regions to `ignore`."""
+    """With `quick`, it skips the GOPs in which nothing changes outside the regions to `ignore`."""
 
     def __init__(
         self,
@@ -48,48 +47,46 @@ class VideoFile(Video):
         self._quick, self._ignore = quick, ignore
 
     def __iter__(self) -> Iterator[Frame | Gap]:
-        # Some cameras break the standard harmlessly in every frame. Strict decoding then gives nothing at all.
-        for strict in (True, False):
+        def read(strict: bool) -> Iterator[Frame | Gap]:
             self.notes = [] if strict else ["the stream breaks its codec's rules throughout; damage may go unnoticed"]
-            items = self._read(self._skim if self._quick and strict else None, strict=strict)
-            if first := next(items, None):
-                items = itertools.chain([first], items)
-                yield from _joined(items) if self._quick else items
-                return
-        raise VideoError(f"no frame could be decoded: the video is empty, damaged, or above {SIZE_LIMIT}")
+            return self._read(self._skip_still if self._quick and strict else None, strict=strict)
+
+        if not (items := nonempty(strict_then_lenient(read))):
+            raise VideoError(f"no frame could be decoded: the video is empty, damaged, or above {SIZE_LIMIT}")
+        yield from _joined(items) if self._quick else items
 
     def timed_packets(self) -> Iterator[list[TimedPacket]]:
-        """Its groups from the first keyframe on, with nothing decoded. Their stream is open until this ends.
+        """Its GOPs from the first keyframe on, with nothing decoded. Their stream is open until this ends.
 
         Where a file begins in mid-stream, these times may differ from a scan's by a constant.
         """
         passed: deque[GOP] = deque()
 
-        def pass_over(groups: Iterator[GOP], _: VideoStream) -> Iterator[tuple[GOP, bool]]:
-            for group in itertools.dropwhile(lambda group: not group.first.is_keyframe, groups):
-                passed.append(group)
-                yield group, False
+        def pass_over(gops: Iterator[GOP], _: VideoStream) -> Iterator[tuple[GOP, bool]]:
+            for gop in itertools.dropwhile(lambda gop: not gop.first.is_keyframe, gops):
+                passed.append(gop)
+                yield gop, False
 
         spans = ((each.start_s, each.end_s) for each in self._read(pass_over, strict=True) if isinstance(each, Skipped))
         for first in spans:
-            while not (group := passed.popleft()).shown():  # an edit list hides it, but the next may build on it
-                yield [TimedPacket(packet, None, lost) for packet, lost in group.packets]
-            shown_s = dict(zip(map(id, group.shown()), itertools.chain([first], spans), strict=False))
-            yield [TimedPacket(packet, shown_s.get(id(packet)), lost) for packet, lost in group.packets]
+            while not (gop := passed.popleft()).shown():  # an edit list hides it, but the next may build on it
+                yield [TimedPacket(packet, None, lost) for packet, lost in gop.packets]
+            shown_s = dict(zip(map(id, gop.shown()), itertools.chain([first], spans), strict=False))
+            yield [TimedPacket(packet, shown_s.get(id(packet)), lost) for packet, lost in gop.packets]
 
-    def _skim(self, groups: Iterator[GOP], stream: VideoStream) -> Iterator[tuple[GOP, bool]]:
+    def _skip_still(self, gops: Iterator[GOP], stream: VideoStream) -> Iterator[tuple[GOP, bool]]:
         rest: list[GOP] = []
 
         def while_skippable() -> Iterator[GOP]:
-            for group in groups:
-                if reason := why_not_skip(group, stream):
+            for gop in gops:
+                if reason := why_not_skip(gop, stream):
                     self.notes.append(f"not all that is still was skipped: {reason}")
-                    rest.append(group)
+                    rest.append(gop)
                     return
-                yield group
+                yield gop
 
-        yield from skimmed(while_skippable(), stream, self._ignore)
-        yield from ((group, True) for group in itertools.chain(rest, groups))
+        yield from gops_to_decode(while_skippable(), stream, self._ignore)
+        yield from ((gop, True) for gop in itertools.chain(rest, gops))
 
     def _read(self, choose: Chooser | None, *, strict: bool) -> Iterator[Frame | Gap]:
         with open_stream(self.path) as (container, stream, broken, first_start_s):
@@ -106,10 +103,10 @@ class VideoFile(Video):
                 # A program stream stamps only some of its frames if they are small, which misleads the guess.
                 stated = stream.average_rate if container.format.name == "mpeg" else None
                 fps = float(stated or stream.guessed_rate or ASSUMED_FPS)
-            shots = self._shots(packets, choose, bounds, 1 / fps, first_start_s, raw=raw, strict=strict)
-            yield from place(shots, bounds, 1 / fps)
+            frames = self._decoded_frames(packets, choose, bounds, 1 / fps, first_start_s, raw=raw, strict=strict)
+            yield from place(frames, bounds, 1 / fps)
 
-    def _shots(
+    def _decoded_frames(
         self,
         packets: PacketReader,
         choose: Chooser | None,
@@ -121,35 +118,33 @@ class VideoFile(Video):
         strict: bool,
     ) -> Iterator[DecodedFrame]:
         stream = packets.stream
-        tick_s = float(stream.time_base or 0)
-        stated = stream.sample_aspect_ratio or 1
-        aspect = Fraction(stated.numerator, stated.denominator)
+        tick_s, aspect = float(stream.time_base or 0), pixel_aspect(stream)
         decoder = Decoder(stream, strict=strict, threads=self.threads)
         # These containers store only the order of decoding, and FFmpeg's guesses at the rest drift.
         by_dts = packets.format in ("avi", "asf") and stream.codec_context.name in ("h264", "hevc")
         count, interrupted = 0, False
-        chosen = choose and choose(grouped(packets, max(1, round(0.9 / nominal_s))), stream)
+        chosen = choose and choose(split_gops(packets, max(1, round(0.9 / nominal_s))), stream)
         for each, lost in self._pictures(packets, chosen, decoder):
             image = each if isinstance(each, VideoFrame) else None
             if raw:
-                shot = DecodedFrame(image, (count + lost) * nominal_s, nominal_s, lost, aspect)
+                frame = DecodedFrame(image, (count + lost) * nominal_s, nominal_s, lost, aspect)
             else:
                 stamp = each.pts if image is None else image.best_effort_timestamp
                 stamp = each.dts if by_dts or (stamp is None and image is None) else stamp
                 duration_s = (each.duration or 0) * tick_s
-                shot = DecodedFrame(image, None if stamp is None else stamp * tick_s, duration_s, lost, aspect)
+                frame = DecodedFrame(image, None if stamp is None else stamp * tick_s, duration_s, lost, aspect)
             if count == 0:
-                bounds.late_s, bounds.why_late = _late_start(packets, shot, nominal_s, first_start_s, raw=raw)
+                bounds.late_s, bounds.why_late = _late_start(packets, frame, nominal_s, first_start_s, raw=raw)
             interrupted |= bool(count and lost)
             count += 1 + lost
-            yield shot
+            yield frame
         if count == 1 and packets.format in _JPEG and "mjp" not in self.path.suffix.lower():
             raise VideoError(STILL_PICTURE)
-        extent = packets.extent
+        progress = packets.progress
         bounds.lost_at_end = decoder.lost + packets.lost_at_end
-        bounds.share_read = extent.share_reached(split_stream(self.path)[0])
+        bounds.share_read = progress.share_reached(split_stream(self.path)[0])
         if not raw:
-            bounds.last_packet_end_s, bounds.stated_end_s = extent.last_end_s, extent.stated_end_s()
+            bounds.last_packet_end_s, bounds.stated_end_s = progress.last_end_s, progress.stated_end_s()
         if interrupted and (raw or (packets.format == "avi" and bounds.stated_end_s)):
             self.notes.append(_COUNTED)
 
@@ -157,16 +152,16 @@ class VideoFile(Video):
         self, packets: PacketReader, chosen: Iterator[tuple[GOP, bool]] | None, decoder: Decoder
     ) -> Iterator[tuple[VideoFrame | Packet[Any], int]]:
         """Each picture, or if it is not decoded its packet, with the number lost just before it."""
-        for group, wanted in chosen or [(None, True)]:
-            if group is None or wanted:
-                for packet, after_loss in packets if group is None else group.packets:
-                    self.done = packets.extent.share_read
+        for gop, wanted in chosen or [(None, True)]:
+            if gop is None or wanted:
+                for packet, after_loss in packets if gop is None else gop.packets:
+                    self.done = packets.progress.share_read
                     yield from decoder.decode(packet, after_loss=after_loss)
                 continue
-            self.done = packets.extent.share_read
+            self.done = packets.progress.share_read
             self.on_skip()
             yield from decoder.drain()
-            for packet in group.shown():
+            for packet in gop.shown():
                 lost, decoder.lost = decoder.lost, 0
                 yield packet, lost
         yield from decoder.drain()
@@ -176,14 +171,14 @@ def _late_start(
     packets: PacketReader, first: DecodedFrame, nominal_s: float, start_s: float | None, *, raw: bool
 ) -> tuple[float, str]:
     """How much of the video comes before its first intact picture, and why that cannot be shown."""
-    extent, least_s = packets.extent, max(1.0, 4 * nominal_s)
-    reason = DAMAGED if extent.starts_with_keyframe else NO_KEYFRAME
-    if raw or first.stamp_s is None or extent.first_s is None or first.stamp_s < extent.first_s - least_s:
+    progress, least_s = packets.progress, max(1.0, 4 * nominal_s)
+    reason = DAMAGED if progress.starts_with_keyframe else NO_KEYFRAME
+    if raw or first.stamp_s is None or progress.first_s is None or first.stamp_s < progress.first_s - least_s:
         return first.lost * nominal_s, reason  # the timestamps are absent, or started again
-    late_s = max(0.0, first.stamp_s - extent.first_s)
+    late_s = max(0.0, first.stamp_s - progress.first_s)
     late_s = late_s if first.lost or reason == NO_KEYFRAME or late_s > least_s else 0.0
     # The streams of one file share its start time.
-    if start_s is not None and extent.first_s - start_s > least_s:
+    if start_s is not None and progress.first_s - start_s > least_s:
         return first.stamp_s - start_s, reason if late_s else MISSING
     return late_s, reason
 
@@ -207,7 +202,7 @@ def _stated_time(text: str) -> datetime | None:
 
 
 def _joined(items: Iterator[Frame | Gap]) -> Iterator[Frame | Gap]:
-    """With skipped frames that follow each other as one stretch."""
+    """With skipped frames that follow each other as one interval."""
     for skipped, run in itertools.groupby(items, lambda item: isinstance(item, Skipped)):
         yield from _as_one(run) if skipped else run  # noqa: B031 - one or the other
 

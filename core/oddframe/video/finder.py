@@ -1,4 +1,7 @@
-"""Finding the sources in a folder: video files, and folders of frames."""
+"""Finding the sources in a folder: video files, and folders of frames.
+
+Recorders use any suffix, or none, so a file whose suffix is unknown is judged by its content.
+"""
 
 import itertools
 import logging
@@ -25,6 +28,32 @@ OUTPUT_MARK = ".oddframe-output"
 
 LEAST_FRAMES = 10
 """Beside other footage, a series of fewer pictures is taken for thumbnails."""
+
+_VIDEO_SUFFIXES = """
+    .264 .265 .3g2 .3gp .asf .av1 .avc .avi .dav .divx .dv .f4v .flv .h263 .h264 .h265 .h266 .hevc .ifv .ivf .m1v
+    .m2t .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg .mts .mxf .nut .obu .ogv .ps .qt .rm .rmvb .ts
+    .vob .webm .wmv .y4m .yuv
+"""
+VIDEO_SUFFIXES = frozenset(_VIDEO_SUFFIXES.split())
+PICTURE_SUFFIXES = frozenset([".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"])
+
+# Text and indexes; documents and other pictures; sound; players; rotated logs; features and models.
+_OTHER_SUFFIXES = """
+    .cfg .conf .css .csv .db .htm .html .idx .ini .js .json .jsonl .log .md .sqlite .srt .toml .tsv .txt .vtt .xml
+    .yaml .yml
+    .arw .avif .chm .cr2 .cr3 .dng .doc .docx .heic .heif .ico .jp2 .jxl .nef .odp .ods .odt .otf .pdf .ppt .pptx .psd
+    .svg .ttf .woff .woff2 .xls .xlsx
+    .aac .ac3 .aif .aiff .amr .au .caf .flac .g711 .g726 .m4a .mka .mp2 .mp3 .opus .pcm .wav .wma
+    .apk .cab .deb .dll .dmg .dylib .exe .jar .msi .pkg .rpm .so
+    .bz2 .gz .xz .zst
+    .ckpt .h5 .mat .npy .npz .onnx .parquet .pkl .pt .pth .pyc .safetensors
+"""
+OTHER_SUFFIXES = frozenset(_OTHER_SUFFIXES.split()) | PICTURE_SUFFIXES
+
+# Signatures that may be a thumbnail or Motion JPEG, and sound or Theora. Opening the file tells which.
+_AMBIGUOUS_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"OggS")
+_SAMPLE_BYTES = 2**14  # and so the least that a recording in an unknown format is taken to have
+_DENSE = 0.8  # zlib leaves more than this share of coded or encrypted video, and less of logs and indexes
 
 type _Kind = Literal["folder", "file", "frames", "unreachable", "other"]
 
@@ -94,9 +123,9 @@ def _pattern(path: Path) -> tuple[str, str]:
 
 
 def _are_frames(pictures: list[Path], below: list[_Kind]) -> bool:
-    """`below` are the sources in and below their folder.
+    """Whether a folder's pictures are frames rather than thumbnails. `below` are the sources in and below it.
 
-    Beside videos they are thumbnails, unless many more of them are numbered evenly. So is one above folders of frames.
+    Beside videos, frames must be evenly numbered and far outnumber them. Above folders of frames, one is not enough.
     """
     if "file" not in below:
         return len(pictures) > bool(below)
@@ -136,33 +165,6 @@ def _natural(path: Path) -> tuple[list[int | str], str]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path.name
 
 
-_VIDEO_SUFFIXES = """
-    .264 .265 .3g2 .3gp .asf .av1 .avc .avi .dav .divx .dv .f4v .flv .h263 .h264 .h265 .h266 .hevc .ifv .ivf .m1v
-    .m2t .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg .mts .mxf .nut .obu .ogv .ps .qt .rm .rmvb .ts
-    .vob .webm .wmv .y4m .yuv
-"""
-VIDEO_SUFFIXES = frozenset(_VIDEO_SUFFIXES.split())
-PICTURE_SUFFIXES = frozenset([".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"])
-
-# Text and indexes; documents and other pictures; sound; players; rotated logs; features and models.
-_OTHER_SUFFIXES = """
-    .cfg .conf .css .csv .db .htm .html .idx .ini .js .json .jsonl .log .md .sqlite .srt .toml .tsv .txt .vtt .xml
-    .yaml .yml
-    .arw .avif .chm .cr2 .cr3 .dng .doc .docx .heic .heif .ico .jp2 .jxl .nef .odp .ods .odt .otf .pdf .ppt .pptx .psd
-    .svg .ttf .woff .woff2 .xls .xlsx
-    .aac .ac3 .aif .aiff .amr .au .caf .flac .g711 .g726 .m4a .mka .mp2 .mp3 .opus .pcm .wav .wma
-    .apk .cab .deb .dll .dmg .dylib .exe .jar .msi .pkg .rpm .so
-    .bz2 .gz .xz .zst
-    .ckpt .h5 .mat .npy .npz .onnx .parquet .pkl .pt .pth .pyc .safetensors
-"""
-OTHER_SUFFIXES = frozenset(_OTHER_SUFFIXES.split()) | PICTURE_SUFFIXES
-
-# A thumbnail or the first frame of Motion JPEG; sound or Theora. FFmpeg reads these, so it can tell which.
-_OPEN_MARKS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"OggS")
-_SAMPLE_BYTES = 2**14  # and so the least that a recording in an unknown format is taken to have
-_DENSE = 0.8  # zlib leaves more than this share of coded or encrypted video, and less of logs and indexes
-
-
 def may_hold_video(path: Path) -> bool:
     """Whether a regular file is video, or could be in a format that cannot be read. Raises `OSError`."""
     suffix = path.suffix.lower()
@@ -174,7 +176,7 @@ def may_hold_video(path: Path) -> bool:
         for start in (0, _SAMPLE_BYTES, size // 4, size // 2):  # recorders write long headers, and pad with zeros
             file.seek(start)
             samples.append(file.read(_SAMPLE_BYTES))
-    if samples[0].startswith(_OPEN_MARKS):
+    if samples[0].startswith(_AMBIGUOUS_SIGNATURES):
         return _has_frames(path)
     if samples[0].startswith(b"PK\x03\x04"):
         return _archives_video(path)
@@ -183,7 +185,7 @@ def may_hold_video(path: Path) -> bool:
 
 
 def _has_frames(path: Path) -> bool:
-    """More than one. FFmpeg takes some index files for raw streams, but finds no picture size in them."""
+    """Whether it has two or more. FFmpeg takes some index files for raw streams, but finds no picture size in them."""
     try:
         with open_container(path) as (container, _):
             stream = video_streams(container)[0]

@@ -32,38 +32,38 @@ _CODECS = {
 class FrameFolder(Video):
     def __iter__(self) -> Iterator[Frame | Gap]:
         pictures = pictures_in(self.path)
-        places = numbered(pictures)
-        if strays := [path.name for path in pictures if path not in places]:
+        positions = numbered(pictures)
+        if strays := [path.name for path in pictures if path not in positions]:
             self.notes.append(f"left out {len(strays)} not numbered like the frames, such as {strays[0]}")
         fps = self._rate_without_timestamps()
         expected, unreadable = 0, 0
-        for count, (path, place) in enumerate(places.items(), start=1):
-            self.done = count / len(places)
+        for count, (path, position) in enumerate(positions.items(), start=1):
+            self.done = count / len(positions)
             image = read_picture(path)
             if image is None:
                 unreadable += 1
                 continue
-            if place > expected:
-                yield Gap(expected / fps, place / fps, DAMAGED if unreadable else MISSING)
-            expected, unreadable = place + 1, 0
-            yield Frame(place / fps, expected / fps, image)
+            if position > expected:
+                yield Gap(expected / fps, position / fps, DAMAGED if unreadable else MISSING)
+            expected, unreadable = position + 1, 0
+            yield Frame(position / fps, expected / fps, image)
         if expected == 0:
             raise VideoError(f"no picture in the folder could be read: they are damaged, or above {SIZE_LIMIT}")
         if unreadable:
-            yield Gap(expected / fps, (place + 1) / fps, DAMAGED)
+            yield Gap(expected / fps, (position + 1) / fps, DAMAGED)
 
 
 def numbered(pictures: list[Path]) -> dict[Path, int]:
-    """Each frame's number. Names that count up from 0 or 1 show which frames are missing, and which are strays."""
+    """Each frame's position. Names that count up from 0 or 1 show which are missing, and which are strays."""
     longest, *others = series_of(pictures) or [{}]
     steps = [later - earlier for earlier, later in itertools.pairwise(longest.values())]
     if len(longest) > 0.9 * len(pictures) and min(steps, default=0) > 0 and steps.count(1) > len(steps) / 2:
         first = min(longest.values())
         if first <= 1:
-            places = {path: number - first for path, number in longest.items()}
+            positions = {path: number - first for path, number in longest.items()}
             more = [path for series in others if len(series) >= LEAST_FRAMES for path in series]  # footage, not strays
-            return places | {path: place for place, path in enumerate(more, start=max(places.values()) + 1)}
-    return {path: place for place, path in enumerate(pictures)}
+            return positions | {path: at for at, path in enumerate(more, start=max(positions.values()) + 1)}
+    return {path: position for position, path in enumerate(pictures)}
 
 
 def read_picture(path: Path) -> VideoFrame | None:

@@ -1,4 +1,4 @@
-"""A stream's packets in groups that can be decoded, skipped or copied on their own."""
+"""GOPs (groups of pictures): the runs of packets that can be decoded, skipped or copied on their own."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ _MOST_PACKETS, _MOST_BYTES = 1000, 2**25  # a stream may have no keyframes
 
 @dataclass
 class GOP:
-    """Packets in the order of decoding, each with whether data was lost just before it."""
+    """Packets in decoding order, each with whether data was lost just before it."""
 
     packets: list[tuple[Packet[Any], bool]] = field(default_factory=list)
     size: int = 0
@@ -26,7 +26,7 @@ class GOP:
         return self.first.is_keyframe and not any(lost or packet.is_corrupt for packet, lost in self.packets)
 
     def shown(self) -> list[Packet[Any]]:
-        """Those whose pictures are shown, in that order."""
+        """The packets whose frames are shown, in presentation order."""
         packets = [packet for packet, _ in self.packets if not packet.is_discard]
         return packets if any(packet.pts is None for packet in packets) else sorted(packets, key=lambda it: it.pts or 0)
 
@@ -34,20 +34,20 @@ class GOP:
 class TimedPacket(NamedTuple):
     packet: Packet[Any]
     shown_s: tuple[float, float] | None
-    """From when until when, on a scan's clock. None if it is only there for others to build on."""
+    """Its frame's start and end on a scan's clock. None if it is only a reference for other frames."""
     after_loss: bool = False
 
 
-def grouped(packets: Iterable[tuple[Packet[Any], bool]], least_packets: int) -> Iterator[GOP]:
-    """Each group ends before a keyframe, unless it has grown too large to hold."""
-    group = GOP()
+def split_gops(packets: Iterable[tuple[Packet[Any], bool]], least_packets: int) -> Iterator[GOP]:
+    """Each GOP ends before a keyframe, unless it has grown too large to hold."""
+    gop = GOP()
     for packet, lost in packets:
-        count = len(group.packets)
-        enough = count >= least_packets or (count and not group.first.is_keyframe)
-        if (packet.is_keyframe and enough) or count >= _MOST_PACKETS or group.size >= _MOST_BYTES:
-            yield group
-            group = GOP()
-        group.packets.append((packet, lost))
-        group.size += packet.size
-    if group.packets:
-        yield group
+        count = len(gop.packets)
+        enough = count >= least_packets or (count and not gop.first.is_keyframe)
+        if (packet.is_keyframe and enough) or count >= _MOST_PACKETS or gop.size >= _MOST_BYTES:
+            yield gop
+            gop = GOP()
+        gop.packets.append((packet, lost))
+        gop.size += packet.size
+    if gop.packets:
+        yield gop

@@ -1,4 +1,4 @@
-"""Reading a file's packets, and marking those that are damaged or follow a loss."""
+"""Demuxing a file: its video packets, with the damage and packet loss before each, and whether it was cut short."""
 
 import itertools
 import math
@@ -13,25 +13,39 @@ from av.video.stream import VideoStream
 
 from oddframe.video.container import format_of
 
-_MAX_FAILED_READS = 1000  # in a row: a reader that cannot get past damage fails for ever
+_MAX_FAILED_READS = 1000  # in a row: a demuxer that cannot get past damage fails for ever
 
 _FLAG_LEAD = 2  # a transport stream marks a break this many packets before it, at most
 
 _SECTOR = bytes(512)
+
+# Formats whose demuxers skip to the next intact block, and the most bytes of framing between two packets.
+_FRAMING_BYTES = {"matroska": 1024, "flv": 1024, "asf": 8192, "mpegts": 8192}
+_JUMP_S, _REORDER_S = 0.25, 5.0
+
+_AVI_CHUNK_HEADER = 8
+
+_SLACK_S = 0.5
+_UNKNOWN_FRAMES = 2**30  # what an AVI header says when it was written to a pipe
+
+# What may follow the last packet of an intact file: an index, with so much for each packet, and a trailer.
+_INDEX_BYTES, _TRAILER_BYTES, _TRAILER_SHARE = 32, 32 * 1024, 0.02
+
+_BLOCK_BYTES = 2**20
 
 
 class PacketReader:
     """Gives the video stream's packets, each with whether data was lost just before it."""
 
     def __init__(self, container: InputContainer, stream: VideoStream, broken: list[range]) -> None:
-        self._broken_from = [stretch.start for stretch in reversed(broken)]
+        self._broken_from = [span.start for span in reversed(broken)]
         self.container, self.stream = container, stream
         self.format = format_of(container)
         self._has_start_codes = stream.codec_context.name in ("h264", "hevc")
-        self.extent = Extent(container, stream)
+        self.progress = ReadProgress(container, stream)
         self.lost_at_end = False
-        self._skips = SkipWatcher(self.format) if self.format in FRAMING_BYTES else None
-        self._avi = AviAligner(stream) if self.format == "avi" else None
+        self._loss = _LossDetector(self.format) if self.format in _FRAMING_BYTES else None
+        self._avi = _AviAligner(stream) if self.format == "avi" else None
 
     def __iter__(self) -> Iterator[tuple[Packet[Any], bool]]:
         held: list[tuple[Packet[Any], bool]] = []
@@ -56,27 +70,27 @@ class PacketReader:
                     if not packet.size:  # the decoder would take it for the end
                         continue
                     failures = 0
-                    if self._skips:
-                        self._skips.count_bytes(packet)
+                    if self._loss:
+                        self._loss.count_bytes(packet)
                     if packet.stream_index != self.stream.index:
-                        self.extent.see(packet)
+                        self.progress.add(packet)
                         continue
                     lost = self._follows_loss(packet)
                     if self._has_start_codes and _is_wiped(bytes(packet)):
                         packet.is_corrupt = True
-                    self.extent.see(packet)
+                    self.progress.add(packet)
                     lost, self.lost_at_end = lost or self.lost_at_end, False
                     yield packet, lost
                 return
             except av.FFmpegError:
                 failures += 1
                 # Multipart JPEG fails on its closing line.
-                self.lost_at_end |= self.format != "mpjpeg" or self.extent.bytes_left > len(_SECTOR)
+                self.lost_at_end |= self.format != "mpjpeg" or self.progress.bytes_left > len(_SECTOR)
 
     def _follows_loss(self, packet: Packet[Any]) -> bool:
         if self._avi:
             return self._avi.realign(packet)
-        lost = self._skips is not None and self._skips.lost_before(packet)
+        lost = self._loss is not None and self._loss.lost_before(packet)
         while self._broken_from and self._broken_from[-1] < (packet.pos or 0):
             self._broken_from.pop()
             lost = True
@@ -96,15 +110,11 @@ def _is_wiped(data: bytes) -> bool:
     return at >= 0 and data[at:].lstrip(b"\0")[:1] not in (b"", b"\1")
 
 
-# Formats whose readers skip to the next intact block, and the most bytes of framing between two packets.
-FRAMING_BYTES = {"matroska": 1024, "flv": 1024, "asf": 8192, "mpegts": 8192}
-_JUMP_S, _REORDER_S = 0.25, 5.0
+class _LossDetector:
+    """Finds the packet loss that FFmpeg's demuxers skip silently: a jump in both the bytes and the timestamps.
 
-_AVI_CHUNK_HEADER = 8
-
-
-class SkipWatcher:
-    """Bytes skipped and time skipped, together, are a loss; padding or a variable rate gives only one."""
+    Padding gives only the first, and a variable frame rate only the second.
+    """
 
     def __init__(self, format_name: str) -> None:
         self._format = format_name
@@ -118,7 +128,7 @@ class SkipWatcher:
         """Takes the packets of every stream."""
         if packet.pos is not None:
             expected = packet.pos if self._next_byte is None else self._next_byte
-            self._skipped_bytes |= packet.pos - expected > FRAMING_BYTES[self._format]
+            self._skipped_bytes |= packet.pos - expected > _FRAMING_BYTES[self._format]
             overhead = packet.size // 16 if self._format == "mpegts" else 0
             self._next_byte = max(expected - self._overhead, packet.pos) + packet.size + overhead
             self._overhead = overhead
@@ -137,7 +147,7 @@ class SkipWatcher:
         return skipped and before_s is not None and time_s - before_s > max(_JUMP_S, 2 * usual_s)
 
 
-class AviAligner:
+class _AviAligner:
     """AVI has no timestamps. FFmpeg counts chunks, and falls behind when it skips some; the index does not."""
 
     def __init__(self, stream: VideoStream) -> None:
@@ -159,17 +169,11 @@ class AviAligner:
         return self._shift > shift
 
 
-_SLACK_S = 0.5
-_UNKNOWN_FRAMES = 2**30  # what an AVI header says when it was written to a pipe
+class ReadProgress:
+    """How far reading got, and how far the file's index, header and size say that it should have got.
 
-# What may follow the last packet of an intact file: an index, with so much for each packet, and a trailer.
-_INDEX_BYTES, _TRAILER_BYTES, _TRAILER_SHARE = 32, 32 * 1024, 0.02
-
-_BLOCK_BYTES = 2**20
-
-
-class Extent:
-    """Watches the packets of all streams go by. Times are the file's own timestamps."""
+    It takes the packets of every stream. Times are the file's own timestamps.
+    """
 
     def __init__(self, container: InputContainer, video: VideoStream) -> None:
         self._container, self._video = container, video
@@ -182,7 +186,7 @@ class Extent:
         self._packets = self._video_packets = self._furthest_byte = 0
         self._others_end_s = 0.0
 
-    def see(self, packet: Packet[Any]) -> None:
+    def add(self, packet: Packet[Any]) -> None:
         self._packets += 1
         self._furthest_byte = max(self._furthest_byte, (packet.pos or self._furthest_byte) + packet.size)
         is_video = packet.stream_index == self._video.index

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from oddframe.types.features import Sampling
 from oddframe.types.frames import Box, Frame
 from oddframe.video.regions import blanked
-from oddframe.video.still_footage import CellGrid, Reuser
+from oddframe.video.still_footage import CellGrid, RepeatMarker
 
 _TOLERANCE_S = 6e-4  # Matroska and FLV round timestamps to a millisecond
 
@@ -45,7 +45,7 @@ class StepSampler:
     """
 
     def __init__(self, sampling: Sampling, *, ignore: Sequence[Box] = (), reuse: bool = True) -> None:
-        self.sampling, self._ignore, self._reuser = sampling, ignore, Reuser(alike=reuse)
+        self.sampling, self._ignore, self._repeats = sampling, ignore, RepeatMarker(alike=reuse)
         self._scaler = VideoReformatter()
         self._open: deque[Step] = deque()
         self._frame: Frame | None = None
@@ -70,7 +70,7 @@ class StepSampler:
                 self._add(frame, step)
         # The newest step waits for the next one, since the footage may end before it does.
         while len(self._open) > 1 and len(self._open[0].pictures) == sampling.frames:
-            yield from self._reuser.push(self._open.popleft())
+            yield from self._repeats.push(self._open.popleft())
 
     def flush(self, *, in_phase: bool = False) -> Iterator[Step]:
         """The steps that were waiting for frames, completed with the last one.
@@ -85,8 +85,8 @@ class StepSampler:
                 self._add(frame, step)
             if not self._open:
                 step.end_s = frame.end_s
-            yield from self._reuser.push(step)
-        yield from self._reuser.flush()
+            yield from self._repeats.push(step)
+        yield from self._repeats.flush()
 
     def _add(self, frame: Frame, step: Step) -> None:
         step.pictures.append(self._picture(frame))

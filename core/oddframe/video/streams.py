@@ -15,6 +15,11 @@ from av.video.stream import VideoStream
 from oddframe.types.errors import VideoError
 from oddframe.video.container import check_decodable, format_of, open_container, video_streams
 
+_BLOCK_BYTES = 2**20
+_VIDEO_PES = re.compile(rb"\0\0\x01[\xe0-\xef]")  # coded pictures cannot hold this, but sound and damage can
+_LEAST_PACKETS = 3
+_TS_PACKET_BYTES, _TS_HEADER_BYTES, _PES_HEADER_BYTES = 188, 4, 6
+
 
 class SeveralStreamsError(VideoError):
     """A file was asked for as one video, and holds `count`."""
@@ -58,7 +63,7 @@ def open_stream(source: Path) -> Iterator[OpenStream]:
         if len(streams) > 1:
             stills = _stills(path, {stream.index for stream in streams})
             streams = [stream for stream in streams if stream.index not in stills] or video_streams(container)[:1]
-        late = list(late_streams(path, container).items())
+        late = list(_late_streams(path, container).items())
         count, index = len(streams) + len(late), (number or 1) - 1
         if number is None and count > 1:
             raise SeveralStreamsError(path.name, count)
@@ -77,7 +82,7 @@ def open_stream(source: Path) -> Iterator[OpenStream]:
 
 
 def _stills(path: Path, indices: set[int]) -> set[int]:
-    """Those of the streams that have one picture or none. Few programs mark a thumbnail as one."""
+    """The streams that have one picture or none. Few programs flag a thumbnail as a thumbnail."""
     pictures: Counter[int] = Counter()
     with open_container(path) as (container, _), suppress(av.FFmpegError):
         for packet in container.demux():
@@ -97,14 +102,11 @@ def _first_start_s(container: InputContainer, stream: VideoStream, others: list[
     return min(map(float, starts), default=None)
 
 
-_BLOCK_BYTES = 2**20
-_VIDEO_PES = re.compile(rb"\0\0\x01[\xe0-\xef]")  # coded pictures cannot hold this, but sound and damage can
-_LEAST_PACKETS = 3
-_TS_PACKET_BYTES, _TS_HEADER_BYTES, _PES_HEADER_BYTES = 188, 4, 6
+def _late_streams(path: Path, container: InputContainer) -> dict[int, int]:
+    """The video streams that join a transport or program stream midway: each one's ID and first byte, in order.
 
-
-def late_streams(path: Path, container: InputContainer) -> dict[int, int]:
-    """The ID of each that `container` does not list, with the byte at which it begins, in that order."""
+    FFmpeg lists only the streams that it meets near a file's ends, and PyAV silently drops the packets of any other.
+    """
     if (format_name := format_of(container)) not in ("mpegts", "mpeg"):
         return {}
     find = _in_transport if format_name == "mpegts" else _in_program
@@ -129,7 +131,7 @@ def late_streams(path: Path, container: InputContainer) -> dict[int, int]:
 
 
 def _in_transport(block: bytes) -> Iterator[tuple[int, int]]:
-    """Only where a packet's header says that its payload starts there."""
+    """The ID and offset of each video PES header that starts the payload of a transport packet."""
     for found in _VIDEO_PES.finditer(block):
         at = payload = found.start()
         while (at := block.rfind(b"\x47", max(0, payload - _TS_PACKET_BYTES), at)) >= 0:
@@ -140,7 +142,7 @@ def _in_transport(block: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _in_program(block: bytes) -> Iterator[tuple[int, int]]:
-    """Only where a packet's length leads to the next one."""
+    """The ID and offset of each video PES header whose length leads to the next header."""
     for found in _VIDEO_PES.finditer(block):
         at = found.start()
         if block.startswith(b"\0\0\x01", at + _PES_HEADER_BYTES + int.from_bytes(block[at + 4 : at + 6])):

@@ -22,7 +22,7 @@ def same(found, frames):
     ("name", "options"),
     [("a.ts", {}), ("a.ts", {"codec": "libx265", "bf": 0}), ("a.mjpeg", {"codec": "mjpeg", "pix_fmt": "yuvj420p"})],
 )
-def test_a_stretch_across_a_closed_connection_is_copied(name, options, tmp_path):
+def test_an_interval_across_a_closed_connection_is_copied(name, options, tmp_path):
     camera = Camera(video(tmp_path / name, **options)).play(9)
     assert same(camera.recent.frames(4.5, 7), camera.frames[45:70])
     cut = camera.recent.cut(4, 7, tmp_path / "clip")

@@ -1,1 +1,1 @@
-"""Footage after it was examined: frames and clips of any stretch, from a file or from a camera's last minutes."""
+"""Footage after it was examined: frames and clips of any interval, from a file or from a camera's last minutes."""

@@ -8,7 +8,7 @@ _HVCC_BYTES = 23  # of an MP4's header, before its lists of units
 
 
 class ParameterSets:
-    """Those of a stream's header and of its first group of packets, in which the keyframe's outrank the header's."""
+    """Those of a stream's header and of its first GOP, in which the keyframe's outrank the header's."""
 
     def __init__(self, extradata: bytes | None, keyframe: bytes, following: Iterable[bytes]) -> None:
         header = extradata or b""

@@ -12,7 +12,7 @@ from av import Packet
 from av.video.stream import VideoStream
 
 from oddframe.types.frames import Frame
-from oddframe.video.clips.gops import PACKET_OVERHEAD, CodedGOP, Coding, copy_of
+from oddframe.video.clips.gops import PACKET_OVERHEAD, CodecParameters, CodedGOP, copy_of
 from oddframe.video.clips.recordings import PacketRecording
 from oddframe.video.gop import TimedPacket
 
@@ -29,15 +29,15 @@ class _Held:
 
 @dataclass
 class _HeldGOP:
-    coding: Coding
+    parameters: CodecParameters
     packets: list[_Held] = field(default_factory=list)
     size: int = 0
 
 
 class RecentPackets(PacketRecording):
-    """Keeps whole groups that cover the last `keep_s` seconds, or as many of them as fit in `most_bytes`.
+    """Keeps whole GOPs that cover the last `keep_s` seconds, or as many of them as fit in `most_bytes`.
 
-    One thread feeds it while others ask for stretches. They get what has been placed so far, and never hold it up.
+    One thread feeds it while others ask for intervals. They get what has been placed so far, and never hold it up.
     """
 
     def __init__(self, keep_s: float, most_bytes: int) -> None:
@@ -45,15 +45,15 @@ class RecentPackets(PacketRecording):
         self._lock = threading.Lock()
         self._held: deque[_HeldGOP] = deque()
         self._size = 0
-        self._coding: Coding | None = None
+        self._parameters: CodecParameters | None = None
         self._waiting: deque[_Held] = deque()
         self._last: _Held | None = None
 
     def restart(self, stream: VideoStream) -> None:
         """A new connection begins. What came over earlier ones stays."""
-        coding = Coding(stream)
+        parameters = CodecParameters(stream)
         with self._lock:
-            self._coding, self._last = coding, None
+            self._parameters, self._last = parameters, None
             self._waiting.clear()
 
     def add(self, packet: Packet[Any]) -> None:
@@ -62,9 +62,9 @@ class RecentPackets(PacketRecording):
             return
         held = _Held(copy_of(packet, packet.pts))
         with self._lock:
-            if packet.is_keyframe and self._coding:
-                self._held.append(_HeldGOP(self._coding))
-            elif not self._held or self._held[-1].coding is not self._coding:
+            if packet.is_keyframe and self._parameters:
+                self._held.append(_HeldGOP(self._parameters))
+            elif not self._held or self._held[-1].parameters is not self._parameters:
                 return
             self._held[-1].packets.append(held)
             self._held[-1].size += packet.size + PACKET_OVERHEAD
@@ -77,9 +77,9 @@ class RecentPackets(PacketRecording):
         """Takes each frame as it comes off the clock, which gives its packet a time."""
         with self._lock:
             pts = frame.image.pts
-            place = next((place for place, held in enumerate(self._waiting) if held.packet.pts == pts), None)
-            if place is not None:
-                *before, held = (self._waiting.popleft() for _ in range(place + 1))
+            index = next((index for index, held in enumerate(self._waiting) if held.packet.pts == pts), None)
+            if index is not None:
+                *before, held = (self._waiting.popleft() for _ in range(index + 1))
                 held.shown_s, held.settled = (frame.start_s, frame.end_s), True
                 # A picture that B-frames build on comes before them, and is shown after.
                 later = [each for each in before[-_DEEPEST_REORDER:] if _in_order(held, each)]
@@ -90,27 +90,27 @@ class RecentPackets(PacketRecording):
                 self._drop_oldest()
 
     def _expired(self, since_s: float) -> bool:
-        """Whether the groups after the oldest go back to `since_s`."""
-        keys_s = (group.packets[0].shown_s for group in itertools.islice(self._held, 1, None))
+        """Whether the GOPs after the oldest go back to `since_s`."""
+        keys_s = (gop.packets[0].shown_s for gop in itertools.islice(self._held, 1, None))
         return next((key_s[0] <= since_s for key_s in keys_s if key_s), False)
 
     def _drop_oldest(self) -> None:
-        group = self._held.popleft()
-        self._size -= group.size
-        dropped = set(group.packets)
+        gop = self._held.popleft()
+        self._size -= gop.size
+        dropped = set(gop.packets)
         while self._waiting and self._waiting[0] in dropped:
             self._waiting.popleft()
 
-    def _groups(self, start_s: float, earlier: int = 0) -> Iterator[CodedGOP]:
+    def _gops(self, start_s: float, earlier: int = 0) -> Iterator[CodedGOP]:
         with self._lock:
-            held = [(group.coding, group.packets[:]) for group in self._held]
-        groups = []
-        for coding, packets in held:
+            held = [(gop.parameters, gop.packets[:]) for gop in self._held]
+        gops = []
+        for parameters, packets in held:
             settled = itertools.takewhile(lambda each: each.settled, packets)
-            group = CodedGOP(coding, [TimedPacket(each.packet, each.shown_s) for each in settled])
-            groups += [group] if group.packets and group.entry_s is not None else []
-        entry = bisect.bisect_right(groups, start_s, key=lambda group: group.entry_s or 0)
-        return iter(groups[max(0, entry - 1 - earlier) :])
+            gop = CodedGOP(parameters, [TimedPacket(each.packet, each.shown_s) for each in settled])
+            gops += [gop] if gop.packets and gop.entry_s is not None else []
+        entry = bisect.bisect_right(gops, start_s, key=lambda gop: gop.entry_s or 0)
+        return iter(gops[max(0, entry - 1 - earlier) :])
 
 
 def _in_order(*held: _Held) -> bool:
@@ -123,7 +123,7 @@ def _fill_in(passed: list[_Held], before: _Held | None, after: _Held) -> None:
     between = [each for each in passed if before and _in_order(before, each, after)]
     if between and before and before.shown_s and after.shown_s:
         from_s, step_s = before.shown_s[0], (after.shown_s[0] - before.shown_s[0]) / (len(between) + 1)
-        for place, each in enumerate([before, *sorted(between, key=lambda each: each.packet.pts or 0)]):
-            each.shown_s = (from_s + place * step_s, from_s + (place + 1) * step_s)
+        for index, each in enumerate([before, *sorted(between, key=lambda each: each.packet.pts or 0)]):
+            each.shown_s = (from_s + index * step_s, from_s + (index + 1) * step_s)
     for each in passed:
         each.settled = True

@@ -20,7 +20,7 @@ from av.video.stream import VideoStream
 from oddframe.types.errors import VideoError
 from oddframe.types.frames import Frame
 from oddframe.types.recording import Cut
-from oddframe.video.clips.gops import CodedGOP, copy_of, key_picture
+from oddframe.video.clips.gops import CodedGOP, copy_of, keyframe_of
 from oddframe.video.clips.hevc import ParameterSets
 from oddframe.video.files import VideoFile
 from oddframe.video.gop import TimedPacket
@@ -31,13 +31,13 @@ _TICKS = 90_000  # in a second
 _HEADER_BYTES, _INDEX_BYTES = 4096, 64  # the most that a container adds to a clip, and to each packet
 _LONGEST_LEAD_S = 60.0  # with a keyframe further back than this, a copy would be mostly something else
 _CHECK_EVERY_S = 0.5  # for a change of size, which takes decoding; in MJPEG every frame is a keyframe
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the disk's fault, not the footage's
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the disk's fault, not the footage's
 _HIDDEN = ".clip"  # a scan of the folder passes over a clip that is still being written
 _BT601 = 6  # FFmpeg's number for the matrix that the scaler uses
 
 
 class NotCopyableError(Exception):
-    """The stretch has to be encoded again."""
+    """The interval has to be encoded again."""
 
 
 class _Clip:
@@ -46,7 +46,7 @@ class _Clip:
     def __init__(self, container: OutputContainer, stream: VideoStream, start_s: float, most_bytes: int | None) -> None:
         self._container, self._stream = container, stream
         self.start_s = self.end_s = start_s
-        self._room = (math.inf if most_bytes is None else most_bytes) - _HEADER_BYTES
+        self._bytes_left = (math.inf if most_bytes is None else most_bytes) - _HEADER_BYTES
         stream.time_base = Fraction(1, _TICKS)
 
     def ticks(self, time_s: float) -> int:
@@ -54,8 +54,8 @@ class _Clip:
 
     def add(self, run: list[tuple[Packet[Any], tuple[float, float], float]]) -> bool:
         """All of these packets, each with when it is shown and when decoded, or none."""
-        self._room -= sum(packet.size + _INDEX_BYTES for packet, _, _ in run)
-        if self._room < 0:
+        self._bytes_left -= sum(packet.size + _INDEX_BYTES for packet, _, _ in run)
+        if self._bytes_left < 0:
             return False
         for packet, (start_s, end_s), decoded_s in run:
             copy = copy_of(packet, self.ticks(start_s))
@@ -66,30 +66,30 @@ class _Clip:
         return True
 
 
-def copied(groups: Iterator[CodedGOP], start_s: float, end_s: float, stem: Path, most_bytes: int | None) -> Cut:
-    """From the keyframe of the first of `groups`."""
-    first = next(groups, None)
-    picture = first and key_picture(first)
+def copied(gops: Iterator[CodedGOP], start_s: float, end_s: float, stem: Path, most_bytes: int | None) -> Cut:
+    """From the keyframe of the first of `gops`."""
+    first = next(gops, None)
+    picture = first and keyframe_of(first)
     if not first or not picture or not (key_s := first.packets[0].shown_s):
         raise NotCopyableError
     if not start_s - _LONGEST_LEAD_S <= key_s[0] < end_s:
         raise NotCopyableError
-    first = CodedGOP(first.coding, [each for each in first.packets if not _leads(each, first.packets[0])])
-    coding, size = first.coding, (picture.image.width, picture.image.height)
+    first = CodedGOP(first.parameters, [each for each in first.packets if not _leads(each, first.packets[0])])
+    parameters, size = first.parameters, (picture.image.width, picture.image.height)
 
     def write(container: OutputContainer) -> _Clip:
-        stream = coding.add_to(container)
-        stream.codec_context.sample_aspect_ratio = coding.pixel_aspect
-        if size != coding.size:  # the header is out of date, and the muxer makes another from the keyframe
+        stream = parameters.add_to(container)
+        stream.codec_context.sample_aspect_ratio = parameters.pixel_aspect
+        if size != parameters.size:  # the header is out of date, and the muxer makes another from the keyframe
             stream.codec_context.width, stream.codec_context.height = size
             stream.codec_context.extradata = None
         sets = None
-        if coding.name == "hevc":
+        if parameters.name == "hevc":
             packets = (bytes(each.packet) for each in first.packets)
-            sets = ParameterSets(coding.extradata, next(packets), packets)
+            sets = ParameterSets(parameters.extradata, next(packets), packets)
             stream.codec_context.codec_tag, stream.codec_context.extradata = "hvc1", sets.header
         clip = _Clip(container, stream, key_s[0], most_bytes)
-        for run in _runs(first, groups, size, end_s):
+        for run in _runs(first, gops, size, end_s):
             if sets:
                 run = [(copy_of(it, None, data=sets.stripped(bytes(it))), span_s, at_s) for it, span_s, at_s in run]
             if not clip.add(run):
@@ -100,13 +100,13 @@ def copied(groups: Iterator[CodedGOP], start_s: float, end_s: float, stem: Path,
 
     try:
         with partial_path(stem.with_name(_HIDDEN)) as partial:
-            suffix = ".mp4" if coding.name in _MP4_CODECS else ".mkv"
+            suffix = ".mp4" if parameters.name in _MP4_CODECS else ".mkv"
             clip = _written(partial, suffix, write)
             if not _begins_with(partial, picture):
                 raise NotCopyableError
             return _named(partial, stem, suffix, clip)
     except (av.FFmpegError, ValueError, VideoError) as error:  # the container does not take these packets
-        if isinstance(error, av.FFmpegError) and error.errno in _NO_ROOM:
+        if isinstance(error, av.FFmpegError) and error.errno in _DISK_FULL:
             raise
         raise NotCopyableError from error
 
@@ -140,13 +140,13 @@ def encoded(frames: Iterator[Frame], stem: Path, most_bytes: int | None) -> Cut:
         with partial_path(stem.with_name(_HIDDEN)) as partial:
             return _named(partial, stem, ".mp4", _written(partial, ".mp4", write))
     except av.FFmpegError as error:
-        if error.errno in _NO_ROOM:
+        if error.errno in _DISK_FULL:
             raise
         raise VideoError(f"the clip could not be written: {error.strerror}") from error
 
 
 def _leads(each: TimedPacket, key: TimedPacket) -> bool:
-    """Whether it comes before the keyframe of an open group, and so builds on the group before."""
+    """Whether it comes before the keyframe of an open GOP, and so builds on the GOP before."""
     if each.shown_s and key.shown_s:
         return each.shown_s < key.shown_s
     return each.packet.pts is not None and key.packet.pts is not None and each.packet.pts < key.packet.pts
@@ -158,37 +158,37 @@ def _runs(
     """Packets in the shortest runs after which a clip can end with no frame missing, up to `end_s`."""
     spans_s = first.spans_s
     ranks = {span_s: rank for rank, span_s in enumerate(spans_s)}
-    late = (place - ranks[each.shown_s] for place, each in enumerate(first.packets) if each.shown_s)
-    depth, frame_s = max(first.coding.reorder_depth, *late), spans_s[0][1] - spans_s[0][0]
-    # A packet is decoded when the picture `depth` places before its own place is shown.
+    late = (index - ranks[each.shown_s] for index, each in enumerate(first.packets) if each.shown_s)
+    depth, frame_s = max(first.parameters.reorder_depth, *late), spans_s[0][1] - spans_s[0][0]
+    # The Nth packet is decoded when picture N - `depth` is shown.
     decoded_s = deque(spans_s[0][0] - back * frame_s for back in range(depth, 0, -1))
     checked = first
-    for group in itertools.chain([first], rest):
-        spans_s = group.spans_s
+    for gop in itertools.chain([first], rest):
+        spans_s = gop.spans_s
         if spans_s and spans_s[0][0] >= end_s:
             return
-        due = group.coding is not checked.coding or (group.entry_s or 0) > (checked.entry_s or 0) + _CHECK_EVERY_S
-        if due and not _goes_on(first, checked := group, size):
+        due = gop.parameters is not checked.parameters or (gop.entry_s or 0) > (checked.entry_s or 0) + _CHECK_EVERY_S
+        if due and not _same_header(first, checked := gop, size):
             raise NotCopyableError
         decoded_s.extend(start_s for start_s, _ in spans_s)
         run, latest_s = [], -math.inf
-        for place, each in enumerate(group.packets):
+        for index, each in enumerate(gop.packets):
             if each.shown_s is None:
                 raise NotCopyableError
             run.append((each.packet, each.shown_s, decoded_s.popleft()))
             latest_s = max(latest_s, each.shown_s[0])
-            if latest_s == spans_s[place][0]:
+            if latest_s == spans_s[index][0]:
                 yield run
                 run = []
-                if place + 1 < len(spans_s) and spans_s[place + 1][0] >= end_s:
+                if index + 1 < len(spans_s) and spans_s[index + 1][0] >= end_s:
                     return
 
 
-def _goes_on(first: CodedGOP, group: CodedGOP, size: tuple[int, int]) -> bool:
+def _same_header(first: CodedGOP, gop: CodedGOP, size: tuple[int, int]) -> bool:
     """Whether one header serves both. Few players follow a change of size."""
-    if (group.coding.name, group.coding.extradata) != (first.coding.name, first.coding.extradata):
+    if (gop.parameters.name, gop.parameters.extradata) != (first.parameters.name, first.parameters.extradata):
         return False
-    picture = key_picture(group)
+    picture = keyframe_of(gop)
     return picture is None or (picture.image.width, picture.image.height) == size
 
 
@@ -203,7 +203,7 @@ def _begins_with(path: Path, picture: Frame) -> bool:
 
 def _written(path: Path, suffix: str, write: Callable[[OutputContainer], _Clip]) -> _Clip:
     muxer, options = ("mp4", {"movflags": "+faststart"}) if suffix == ".mp4" else ("matroska", {})
-    options["fflags"] = "+bitexact"  # the same stretch gives the same bytes
+    options["fflags"] = "+bitexact"  # the same interval gives the same bytes
     with av.open(f"file:{path.absolute()}", "w", format=muxer, container_options=options) as container:
         return write(container)
 

@@ -13,7 +13,6 @@ from PIL import Image
 
 from footage import packets_of, read_all, textured, write_video, zero_bytes
 from oddframe import core
-from oddframe.video.clips import recordings as files
 from oddframe.video.clips.gops import copy_of
 from oddframe.video.clips.hevc import ParameterSets
 from oddframe.video.clips.recordings import recording_of
@@ -34,7 +33,7 @@ def pixels(frame):
 
 
 def check(path, folder, **options):
-    """Frames and clips of overlapping stretches against a plain reading. Gives each clip's suffix, if it is a copy."""
+    """Frames and clips of overlapping intervals against a plain reading. Gives each clip's suffix, if it is a copy."""
     frames, kinds = read_all(path, **options)[0], []
     with closing(recording_of(path, options.get("fps"))) as recording:
         for number, shares in enumerate([(0, 0.15), (0.19, 0.41), (0.39, 0.62), (0.8, 1.5)]):
@@ -151,8 +150,8 @@ def test_a_clip_ends_early_at_its_limit_but_holds_the_start(name, options, tmp_p
         recording.cut(20, 40, tmp_path / "other", most_bytes=100)
 
 
-def test_ascending_stretches_cost_one_pass_and_little_decoding(tmp_path, monkeypatch):
-    recording, calls = recording_of(video(tmp_path / "a.mp4", 600), None), []
+def test_ascending_intervals_cost_one_pass_and_little_decoding(tmp_path, monkeypatch):
+    recording, calls = recording_of(video(tmp_path / "a.mp4", 600), None, kept_bytes=60_000), []
 
     def counted(owner, name):
         real = getattr(owner, name)
@@ -160,7 +159,6 @@ def test_ascending_stretches_cost_one_pass_and_little_decoding(tmp_path, monkeyp
 
     counted(VideoFile, "timed_packets")
     counted(Decoder, "decode")
-    monkeypatch.setattr(files, "_KEPT_BYTES", 60_000)
     for start_s in (10, 10.5, 50, 50.5):
         assert len(list(recording.frames(start_s, start_s + 1))) == 10
     assert (calls.count("timed_packets"), calls.count("decode") < 160) == (1, True)
