@@ -22,8 +22,8 @@ from torch import Tensor
 
 from oddframe_plugins import kernels
 from oddframe_plugins.branch_fusion.branch_fusion_net import BranchFusionNet
+from oddframe_plugins.kernels.autotune import fastest_s, prepared
 from oddframe_plugins.kernels.configurations import Configuration, Csam, GroupedConv, StemConv
-from oddframe_plugins.kernels.trial import fastest_s, prepared
 
 # Each stage's depth, height and width, and the channels of one of its 32 branches.
 STAGES = [((8, 28, 28), 4), ((4, 14, 14), 8), ((2, 7, 7), 16), ((1, 4, 4), 32)]
@@ -78,16 +78,16 @@ def paths(case: Configuration | Network, device: torch.device, *, compiled: bool
 def _operator_paths(case: Configuration, device: torch.device) -> Iterator[Call]:
     arguments = case.arguments(torch.Generator(device).manual_seed(0))
     for_cudnn = [each.to(memory_format=torch.channels_last_3d) if each.dim() == 5 else each for each in arguments]
-    slopes = case.kernel(*arguments).normal_() if case.training else None
+    grad_output = case.kernel(*arguments).normal_() if case.training else None
 
     def as_a_network_calls_it(
         maps: Tensor, narrow: Tensor, widen: Tensor, spatial: Tensor, *residual: Tensor
     ) -> Tensor:
         return kernels.csam(maps, narrow, widen, spatial, residual[0] if residual else None, bool(residual))
 
-    yield prepared(case.kernel if device.type == "cuda" else as_a_network_calls_it, arguments, slopes)
-    yield prepared(case.reference, for_cudnn, slopes)
-    yield prepared(torch.compile(case.reference, dynamic=False), for_cudnn, slopes)
+    yield prepared(case.kernel if device.type == "cuda" else as_a_network_calls_it, arguments, grad_output)
+    yield prepared(case.reference, for_cudnn, grad_output)
+    yield prepared(torch.compile(case.reference, dynamic=False), for_cudnn, grad_output)
 
 
 def _network_paths(case: Network, device: torch.device) -> Iterator[Call]:

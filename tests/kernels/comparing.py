@@ -2,8 +2,8 @@
 
 import torch
 
+from oddframe_plugins.kernels.autotune import prepared
 from oddframe_plugins.kernels.configurations import GroupedConv
-from oddframe_plugins.kernels.trial import prepared
 
 # Of the largest element. In half precision, that is one rounding of the result.
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-5, torch.float16: 2**-10, torch.bfloat16: 2**-7}
@@ -23,13 +23,13 @@ def random_arguments(configuration, *, ties=False):
 def assert_as_the_reference(configuration, arguments, device="cpu", orders=lambda: [0]):
     """Values, and every gradient if the configuration is for training. Each order must give the same bits."""
     exact = [argument.double() for argument in arguments]
-    slopes = None
+    grad_output = None
     if configuration.training:
         shape = configuration.reference(*exact).shape
-        slopes = torch.randn(shape, generator=torch.Generator().manual_seed(1)).to(configuration.dtype)
-    expected = prepared(configuration.reference, exact, None if slopes is None else slopes.double())()
+        grad_output = torch.randn(shape, generator=torch.Generator().manual_seed(1)).to(configuration.dtype)
+    expected = prepared(configuration.reference, exact, None if grad_output is None else grad_output.double())()
     arguments = [argument.to(device) for argument in arguments]
-    run = prepared(configuration.kernel, arguments, None if slopes is None else slopes.to(device))
+    run = prepared(configuration.kernel, arguments, None if grad_output is None else grad_output.to(device))
     first, *others = [run() for _ in orders()]
     assert first[0].dtype == configuration.dtype
     for index, (got, truth) in enumerate(zip(first, expected, strict=True)):

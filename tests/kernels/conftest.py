@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from oddframe_plugins.kernels import library, registration
+from oddframe_plugins.kernels import library
 
 
 @pytest.hookimpl(wrapper=True)
@@ -33,8 +33,8 @@ def emulator():
     emulated = library.Library(Path(os.environ["ODDFRAME_EMULATOR"]))
     library.launch = lambda name, _, dtype, *arguments: emulated.call(name, 0, library.ELEMENTS[dtype], *arguments)
     library.has_mma = lambda device: True
-    for name, launcher in registration.LAUNCHERS.items():
-        registration.OPERATORS.impl(name, launcher, "CPU", allow_override=True)
+    for name, launcher in library.LAUNCHERS.items():
+        library.OPERATORS.impl(name, launcher, "CPU", allow_override=True)
     return emulated.functions
 
 

@@ -5,9 +5,9 @@ import sys
 import pytest
 import torch
 
-from oddframe_plugins.kernels import building, choices, library, status
-from oddframe_plugins.kernels.building import KernelError
+from oddframe_plugins.kernels import autotune, library
 from oddframe_plugins.kernels.configurations import GroupedConv
+from oddframe_plugins.kernels.library import KernelError
 
 NO_SPILLS = ["-Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error", "-Werror=all-warnings"]
 
@@ -17,7 +17,7 @@ def _toolchain():
     if torch.version.cuda is None:
         pytest.skip("needs a CUDA build of torch")
     try:
-        building.toolkit()
+        library.toolkit()
     except KernelError as error:
         pytest.skip(str(error))
 
@@ -25,7 +25,7 @@ def _toolchain():
 @pytest.mark.usefixtures("_toolchain")
 def test_the_sources_build_and_link_for_ampere_and_hopper_with_no_spills(tmp_path):
     path = tmp_path / "a folder" / "kernels.so"
-    building.build(path, ["8.0", "9.0"], flags=NO_SPILLS)
+    library.build(path, ["8.0", "9.0"], flags=NO_SPILLS)
     assert all(f"sm_{architecture}".encode() in path.read_bytes() for architecture in (80, 90))
     assert sorted(file.name for file in path.parent.iterdir()) == ["kernels.log", "kernels.so"]
     loaded = library.Library(path)
@@ -38,11 +38,11 @@ def test_the_sources_build_and_link_for_ampere_and_hopper_with_no_spills(tmp_pat
 @pytest.mark.usefixtures("_toolchain")
 def test_that_check_fails_on_a_spill(tmp_path):
     sources = tmp_path / "sources"
-    shutil.copytree(building.SOURCES, sources, ignore=shutil.ignore_patterns("grouped*", "csam_backward.cu"))
+    shutil.copytree(library.SOURCES, sources, ignore=shutil.ignore_patterns("grouped*", "csam_backward.cu"))
     forward = sources / "csam_forward.cu"
     forward.write_text(forward.read_text().replace("(kThreads, 4)", "(kThreads, 8)"))
     with pytest.raises(KernelError, match=r"the build failed; its output is in .*kernels\.log"):
-        building.build(tmp_path / "kernels.so", ["9.0"], flags=NO_SPILLS, sources=sources)
+        library.build(tmp_path / "kernels.so", ["9.0"], flags=NO_SPILLS, sources=sources)
     assert "Registers are spilled" in (tmp_path / "kernels.log").read_text()
     assert not (tmp_path / "kernels.so").exists()
 
@@ -59,10 +59,10 @@ def test_with_no_compiler_the_reference_runs_and_the_reason_is_given_once(tmp_pa
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
     device = torch.device("cuda", 99)
     for batch in (1, 2):
-        assert not choices.use_kernel(GroupedConv((batch, 8, 1, 1, 1), torch.float32, False, 4, 1), device)
+        assert not autotune.use_kernel(GroupedConv((batch, 8, 1, 1, 1), torch.float32, False, 4, 1), device)
     why = f"there is no nvcc in CUDA_HOME, {tmp_path}; install the CUDA toolkit"
     assert caplog.text.count(why) == 1
-    assert list(status.describe_gpu(device)) == [f"cuda:99 (H): plain PyTorch, because {why}"]
+    assert list(autotune.describe_gpu(device)) == [f"cuda:99 (H): plain PyTorch, because {why}"]
 
 
 def test_importing_builds_nothing_and_needs_only_torch(tmp_path, monkeypatch):
@@ -70,10 +70,10 @@ def test_importing_builds_nothing_and_needs_only_torch(tmp_path, monkeypatch):
     script = """
 import sys, torch
 before = set(sys.modules)
-import oddframe_plugins.kernels, oddframe_plugins.kernels.status
+import oddframe_plugins.kernels, oddframe_plugins.kernels.autotune
 assert "torch.utils.cpp_extension" not in sys.modules
 print(*sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"torch"}))
 """
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=building.SOURCES.parents[2], text=True)
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=library.SOURCES.parents[2], text=True)
     assert printed == "oddframe_plugins\n"
     assert not list(tmp_path.iterdir())

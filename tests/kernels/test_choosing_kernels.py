@@ -9,7 +9,7 @@ from torch.utils.checkpoint import checkpoint
 from comparing import random_arguments
 from oddframe_plugins import kernels
 from oddframe_plugins.branch_fusion.branch_fusion_net import BranchFusionNet
-from oddframe_plugins.kernels import choices, dispatch, library, status, trial
+from oddframe_plugins.kernels import autotune, dispatch, library
 from oddframe_plugins.kernels.configurations import Csam, GroupedConv, StemConv
 
 CONV = GroupedConv((1, 8, 2, 3, 4), torch.float32, False, 4, 1)
@@ -19,8 +19,8 @@ CONV = GroupedConv((1, 8, 2, 3, 4), torch.float32, False, 4, 1)
 def device(gpu, emulator, monkeypatch, tmp_path):
     """One that has made no choice yet."""
     torch.use_deterministic_algorithms(False)
-    monkeypatch.setattr(choices, "_known", {})
-    monkeypatch.setattr(choices, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(autotune, "_known", {})
+    monkeypatch.setattr(autotune, "cache_folder", lambda: tmp_path)
     if emulator:
         monkeypatch.setattr(dispatch, "on_gpu", lambda maps: maps.is_contiguous(memory_format=torch.channels_last_3d))
         monkeypatch.setattr(library, "_loaded", lambda device: library.Library(emulator._name))
@@ -33,7 +33,7 @@ def device(gpu, emulator, monkeypatch, tmp_path):
 def times_s(monkeypatch):
     """What the kernel and the reference are said to take."""
     times_s = [1e-6, 2e-6]
-    monkeypatch.setattr(trial, "fastest_s", lambda calls, device: times_s)
+    monkeypatch.setattr(autotune, "fastest_s", lambda calls, device: times_s)
     return times_s
 
 
@@ -53,13 +53,13 @@ def convolve(device):
 def test_the_faster_path_is_kept_and_a_later_process_needs_no_trial(device, times_s, kernel_s, path):
     times_s[0] = kernel_s
     convolve(device)
-    choices._known.clear()
+    autotune._known.clear()
     times_s.reverse()
     with launches() as names:
         convolve(device)
     assert names == ["grouped_conv"] * (path == "kernel")
     why = f"the kernel took {kernel_s * 1e6:.0f} us, and PyTorch 2 us"
-    assert list(status.describe_gpu(device))[1:] == [f"  {path} for {CONV}: {why}"]
+    assert list(autotune.describe_gpu(device))[1:] == [f"  {path} for {CONV}: {why}"]
 
 
 @pytest.mark.parametrize("spoilt", ["grouped_conv", "grouped_conv_weight_gradient"])
@@ -75,7 +75,7 @@ def test_a_wrong_kernel_is_never_used_however_fast(device, times_s, monkeypatch,
         kernels.grouped_conv(maps, weight, 1).sum().backward()
     assert names == []
     assert "the kernel is wrong here" in caplog.text
-    assert "the kernel is wrong here" in list(status.describe_gpu(device))[1]
+    assert "the kernel is wrong here" in list(autotune.describe_gpu(device))[1]
 
 
 @pytest.mark.parametrize(("folded_s", "channels"), [(1e-6, 16), (3e-6, 3)])
@@ -96,16 +96,16 @@ def test_no_clock_decides_when_results_must_repeat(device, times_s):
     times_s.reverse()
     torch.use_deterministic_algorithms(True, warn_only=True)
     convolve(device)
-    assert choices.verdicts(device)[f"{CONV}, deterministic"].kernel
+    assert autotune.verdicts(device)[f"{CONV}, deterministic"].kernel
 
 
 def test_a_damaged_record_is_made_again(device, times_s, tmp_path):
     convolve(device)
     (record,) = tmp_path.rglob("*.json")
     record.write_text('["cut sho')
-    choices._known.clear()
+    autotune._known.clear()
     convolve(device)
-    assert choices.verdicts(device)[str(CONV)].kernel
+    assert autotune.verdicts(device)[str(CONV)].kernel
 
 
 def test_a_trial_that_runs_out_of_memory_costs_only_this_process_the_kernel(device, times_s, monkeypatch, caplog):
@@ -113,11 +113,11 @@ def test_a_trial_that_runs_out_of_memory_costs_only_this_process_the_kernel(devi
         raise torch.OutOfMemoryError("no room")
 
     with monkeypatch.context() as patch, launches() as names:
-        patch.setattr(choices, "judge", judge)
+        patch.setattr(autotune, "judge", judge)
         expected = convolve(device)
     assert names == []
     assert "no room" in caplog.text
-    choices._known.clear()
+    autotune._known.clear()
     torch.testing.assert_close(convolve(device), expected, rtol=0, atol=5e-3)
 
 
@@ -140,7 +140,7 @@ def test_a_trial_leaves_the_callers_seed_and_checkpointing_alone(device, reentra
     checkpoint(kernels.csam, *arguments, use_reentrant=reentrant).sum().backward()
     drawn = torch.rand(4, device=device)
     assert torch.equal(drawn, torch.rand(4, device=device, generator=torch.Generator(device).manual_seed(0)))
-    assert [verdict.why[:15] for verdict in choices.verdicts(device).values()] == ["the kernel took"] * (1 + reentrant)
+    assert [verdict.why[:15] for verdict in autotune.verdicts(device).values()] == ["the kernel took"] * (1 + reentrant)
 
 
 @pytest.mark.parametrize("training", [False, True])

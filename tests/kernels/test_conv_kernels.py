@@ -79,8 +79,8 @@ def test_autocast_rounds_the_maps_and_gives_float32_gradients(gpu):
 def test_a_gradient_of_the_gradient(gpu):
     def penalty_gradient(convolve, maps, weight):
         maps, weight = maps.requires_grad_(), weight.requires_grad_()
-        (slope,) = torch.autograd.grad(convolve(maps, weight, 2).square().sum(), maps, create_graph=True)
-        return torch.autograd.grad(slope.square().sum(), weight)[0].cpu()
+        (grad,) = torch.autograd.grad(convolve(maps, weight, 2).square().sum(), maps, create_graph=True)
+        return torch.autograd.grad(grad.square().sum(), weight)[0].cpu()
 
     arguments = random_arguments(GroupedConv((1, 8, 2, 3, 4), torch.float32, True, 4, 2))
     expected = penalty_gradient(reference.grouped_conv, *(argument.double() for argument in arguments))

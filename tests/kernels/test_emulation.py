@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from oddframe_plugins.kernels.building import SOURCES
+from oddframe_plugins.kernels.library import SOURCES
 
 HERE = Path(__file__).parent
 COMPILE = ["g++", "-std=c++17", "-O1", "-g1", "-fPIC", "-fno-strict-aliasing", "-fcf-protection=none", "-c"]
@@ -84,7 +84,7 @@ FAULTS = {
         "csam_forward.cu",
         (
             "  Pool pool = Pool::empty();\n#pragma unroll 4",
-            "  if (team > place) return;\n  Pool pool = Pool::empty();\n#pragma unroll 4",
+            "  if (team > position) return;\n  Pool pool = Pool::empty();\n#pragma unroll 4",
         ),
         "that others never reach",
     ),

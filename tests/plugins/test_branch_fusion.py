@@ -107,16 +107,20 @@ def test_the_pointwise_product_equals_a_convolution(stride, layout):
     maps = torch.randn(2, 6, 3, 4, 5, dtype=torch.double).contiguous(memory_format=layout).requires_grad_()
     got, expected = conv(maps), functional.conv3d(maps, conv.weight, stride=stride)
     torch.testing.assert_close(got, expected)
-    leaves, slope = [maps, conv.weight], torch.randn_like(got)
-    torch.testing.assert_close(torch.autograd.grad(got, leaves, slope), torch.autograd.grad(expected, leaves, slope))
+    leaves, grad_output = [maps, conv.weight], torch.randn_like(got)
+    torch.testing.assert_close(
+        torch.autograd.grad(got, leaves, grad_output), torch.autograd.grad(expected, leaves, grad_output)
+    )
 
 
 def test_the_stem_equals_one_with_its_relu_before_the_pool():
     stem, clips = BranchFusionNet(branches=2).stem, torch.randn(2, 3, 4, 16, 16)
     got, expected = stem(clips), functional.max_pool3d(stem[0](clips).relu(), 3, stride=2, padding=1)
     torch.testing.assert_close(got, expected)
-    leaves, slope = list(stem.parameters()), torch.randn_like(got)
-    torch.testing.assert_close(torch.autograd.grad(got, leaves, slope), torch.autograd.grad(expected, leaves, slope))
+    leaves, grad_output = list(stem.parameters()), torch.randn_like(got)
+    torch.testing.assert_close(
+        torch.autograd.grad(got, leaves, grad_output), torch.autograd.grad(expected, leaves, grad_output)
+    )
 
 
 def test_maps_and_their_gradients_stay_channels_last():
@@ -139,7 +143,7 @@ def test_only_blocks_that_keep_their_shape_start_without_their_branch(name):
     smaller = strided(maps)
     assert torch.equal(plain(smaller), smaller)
     smaller.square().sum().backward()
-    assert maps.grad.any(dim=1).all()  # every place is seen
+    assert maps.grad.any(dim=1).all()  # every position is seen
 
 
 def test_p3d_takes_its_three_designs_in_turn():

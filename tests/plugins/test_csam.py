@@ -20,8 +20,8 @@ def equation_1(csam, maps):
     def mlp(pooled):
         return (pooled @ csam.channel.narrow.weight.T).clamp(min=0) @ csam.channel.widen.weight.T
 
-    places = maps.flatten(2)
-    return torch.sigmoid(mlp(places.mean(2)) + mlp(places.max(2).values))[..., None, None, None]
+    positions = maps.flatten(2)
+    return torch.sigmoid(mlp(positions.mean(2)) + mlp(positions.max(2).values))[..., None, None, None]
 
 
 def equation_2(csam, maps):
@@ -56,8 +56,10 @@ def test_values_and_gradients_follow_equations_1_and_2(arrangement, shape, layou
     with torch.no_grad():
         torch.testing.assert_close(csam(maps), expected)
     assert got.is_contiguous(memory_format=layout)
-    leaves, slope = [maps, *csam.parameters()], torch.randn_like(got)
-    torch.testing.assert_close(torch.autograd.grad(got, leaves, slope), torch.autograd.grad(expected, leaves, slope))
+    leaves, grad_output = [maps, *csam.parameters()], torch.randn_like(got)
+    torch.testing.assert_close(
+        torch.autograd.grad(got, leaves, grad_output), torch.autograd.grad(expected, leaves, grad_output)
+    )
 
 
 def test_the_default_is_channel_then_spatial_with_no_biases():

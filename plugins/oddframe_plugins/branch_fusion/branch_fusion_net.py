@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from oddframe_plugins.branch_fusion.csam import Arrangement
-from oddframe_plugins.branch_fusion.layers import Bottleneck, ConvNorm, GlobalAverage, GroupedConvNorm, Place
+from oddframe_plugins.branch_fusion.layers import Bottleneck, ConvNorm, CsamPlace, GlobalAverage, GroupedConvNorm
 
 Preset = Literal["table-8", "table-3"]
 
@@ -33,10 +33,13 @@ class BranchFusionNet(nn.Module):
         branches: int = 32,
         preset: Preset = "table-8",
         csam: Arrangement | None = None,
-        csam_place: Place = "before-sum",
+        csam_place: CsamPlace = "before-sum",
     ) -> None:
         super().__init__()
-        for name, given, allowed in [("preset", preset, get_args(Preset)), ("csam_place", csam_place, get_args(Place))]:
+        for name, given, allowed in [
+            ("preset", preset, get_args(Preset)),
+            ("csam_place", csam_place, get_args(CsamPlace)),
+        ]:
             if given not in allowed:
                 raise ValueError(f"{name} is {given!r}, but must be one of: {', '.join(allowed)}")
         side, branch_widths = _PRESETS[preset]

@@ -25,7 +25,7 @@ _FIRST_SCALE = 0.1  # of each gate's last weights, so that it starts near 1/2 an
 
 
 class CSAM(nn.Module):
-    """Scales maps [N, C, D, H, W] by a learned gate for each channel and one for each place. Fits any 3D network."""
+    """Scales maps [N, C, D, H, W] by a learned gate for each channel and one for each position. Fits any 3D network."""
 
     def __init__(self, channels: int, arrangement: Arrangement = DEFAULT_ARRANGEMENT) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from oddframe import core
 from oddframe_plugins.branch_fusion.branch_fusion_net import BranchFusionNet, Preset
 from oddframe_plugins.branch_fusion.c3d import C3D, fc6_inputs
 from oddframe_plugins.branch_fusion.csam import DEFAULT_ARRANGEMENT, Arrangement
-from oddframe_plugins.branch_fusion.layers import Place
+from oddframe_plugins.branch_fusion.layers import CsamPlace
 from oddframe_plugins.branch_fusion.p3d import P3D
 from oddframe_plugins.branch_fusion.video_resnet import R3D, R2Plus1D
 
@@ -71,7 +71,9 @@ class BranchFusionExtractor(ClipExtractor):
     class Config(ClipExtractor.Config):
         branches: int = Field(default=32, ge=1, le=256, description="Groups of each block's 3x3x3 convolution.")
         preset: Preset = Field(default="table-8", description="Which of the paper's tables the stem and widths fit.")
-        csam_place: Place = Field(default="before-sum", description="Which side of a block's residual sum CSAM is on.")
+        csam_place: CsamPlace = Field(
+            default="before-sum", description="Which side of a block's residual sum CSAM is on."
+        )
 
     config: Config
     space = "branch-fusion"

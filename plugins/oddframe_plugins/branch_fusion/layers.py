@@ -11,7 +11,7 @@ from oddframe_plugins.branch_fusion.csam import CSAM, Arrangement, as_built
 
 Triple = tuple[int, int, int]
 
-Place = Literal["before-sum", "after-sum"]
+CsamPlace = Literal["before-sum", "after-sum"]
 """Where a residual block has its CSAM: on the branch alone, or on its sum with the shortcut."""
 
 
@@ -29,8 +29,8 @@ class PointwiseConv(nn.Conv3d):
         if not maps.is_cpu or torch.onnx.is_in_onnx_export():
             return super().forward(maps)
         depth, height, width = self.stride
-        places = maps.movedim(1, -1)[:, ::depth, ::height, ::width].contiguous()
-        return functional.linear(places, self.weight.flatten(1)).movedim(-1, 1)
+        positions = maps.movedim(1, -1)[:, ::depth, ::height, ::width].contiguous()
+        return functional.linear(positions, self.weight.flatten(1)).movedim(-1, 1)
 
 
 class StemConv(nn.Conv3d):
@@ -105,7 +105,7 @@ class Bottleneck(nn.Module):
         outputs: int,
         stride: int | Triple,
         csam: Arrangement | None,
-        csam_place: Place = "before-sum",
+        csam_place: CsamPlace = "before-sum",
     ) -> None:
         super().__init__()
         self.inner = inner
@@ -114,7 +114,7 @@ class Bottleneck(nn.Module):
         self.shortcut = nn.Identity() if same_shape else ConvNorm(inputs, outputs, stride=stride, relu=False)
         self.csam = CSAM(outputs, csam) if csam else None
         self.csam_place = csam_place
-        # Such a block starts as the identity. Others need their branch: a strided shortcut skips most places.
+        # Such a block starts as the identity. Others need their branch: a strided shortcut skips most positions.
         if same_shape:
             nn.init.zeros_(self.widen.norm.weight)
 

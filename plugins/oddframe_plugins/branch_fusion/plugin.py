@@ -41,4 +41,4 @@ def oddframe_models() -> list[core.ModelSpec]:
 
 @core.hookimpl
 def oddframe_status() -> list[core.StatusSpec]:
-    return [core.StatusSpec("Branch-Fusion Net's operators", "oddframe_plugins.kernels.status:describe")]
+    return [core.StatusSpec("Branch-Fusion Net's operators", "oddframe_plugins.kernels.autotune:describe")]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from oddframe_plugins.kernels import reference, space_to_depth
+from oddframe_plugins.kernels import conv_ops, reference
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class StemConv(Configuration):
         return [self._maps(generator), _weight(generator, self.outputs, self.shape[1], *[self.side] * 3)]
 
     def kernel(self, *arguments: Tensor) -> Tensor:
-        return space_to_depth.convolve(*arguments)
+        return conv_ops.folded_stem_conv(*arguments)
 
     def reference(self, *arguments: Tensor) -> Tensor:
         return reference.stem_conv(*arguments)

@@ -1,19 +1,25 @@
-"""The grouped 3x3x3 convolution as `torch.library` operators. See cuda/grouped_conv.cu and grouped_conv_mma.cu."""
+"""The grouped 3x3x3 convolution as `torch.library` operators, and the stem's convolution for tensor cores.
+
+See cuda/grouped_conv.cu and grouped_conv_mma.cu.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from oddframe_plugins.kernels import library
-from oddframe_plugins.kernels.library import channels_last, floats, scratch
-from oddframe_plugins.kernels.registration import (
+from oddframe_plugins.kernels.library import (
     OPERATORS,
-    as_autocast_has_it,
+    autocast_maps,
+    channels_last,
     check_devices,
     define,
+    floats,
     register_autocast,
+    scratch,
 )
 
 _GROUPS = (4, 8, 16, 32)
@@ -32,12 +38,15 @@ def why_not(maps: Tensor, weight: Tensor, stride: int) -> str | None:
     return library.why_not_maps(maps)
 
 
-def _check(maps: Tensor, weight: Tensor, stride: int, *, slopes: Tensor | None = None) -> None:
+def _check(maps: Tensor, weight: Tensor, stride: int, *, grad_output: Tensor | None = None) -> None:
     if reason := why_not(maps, weight, stride):
         raise ValueError(reason)
-    check_devices(maps, weight, slopes)
-    if slopes is not None and (list(slopes.shape), slopes.dtype) != (_output_shape(maps, stride), maps.dtype):
-        raise ValueError(f"the slopes are {slopes.dtype} {list(slopes.shape)}, which is not as the output is")
+    check_devices(maps, weight, grad_output)
+    if grad_output is not None and (list(grad_output.shape), grad_output.dtype) != (
+        _output_shape(maps, stride),
+        maps.dtype,
+    ):
+        raise ValueError(f"grad_output is {grad_output.dtype} {list(grad_output.shape)}, which is not as the output is")
 
 
 def _output_shape(maps: Tensor, stride: int) -> list[int]:
@@ -56,15 +65,15 @@ def _new_output(maps: Tensor, weight: Tensor, stride: int, *norm: Any) -> Tensor
     return _new_maps(maps, _output_shape(maps, stride))
 
 
-def _new_input_gradient(slopes: Tensor, weight: Tensor, stride: int, shape: Sequence[int]) -> Tensor:
-    gradient = _new_maps(slopes, shape)
-    _check(gradient, weight, stride, slopes=slopes)
+def _new_input_gradient(grad_output: Tensor, weight: Tensor, stride: int, shape: Sequence[int]) -> Tensor:
+    gradient = _new_maps(grad_output, shape)
+    _check(gradient, weight, stride, grad_output=grad_output)
     return gradient
 
 
-def _new_weight_gradient(slopes: Tensor, maps: Tensor, stride: int, group: int) -> Tensor:
+def _new_weight_gradient(grad_output: Tensor, maps: Tensor, stride: int, group: int) -> Tensor:
     gradient = scratch(maps, maps.shape[1], group, 3, 3, 3)
-    _check(maps, gradient, stride, slopes=slopes)
+    _check(maps, gradient, stride, grad_output=grad_output)
     return gradient
 
 
@@ -88,44 +97,48 @@ def _forward(maps: Tensor, weight: Tensor, stride: int, *norm: Any) -> Tensor:
     return _convolve(maps, weight, stride, _new_output(maps, weight, stride, *norm), norm, transposed=False)
 
 
-def _input_gradient(slopes: Tensor, weight: Tensor, stride: int, shape: Sequence[int]) -> Tensor:
-    return _convolve(slopes, weight, stride, _new_input_gradient(slopes, weight, stride, shape), (), transposed=True)
+def _input_gradient(grad_output: Tensor, weight: Tensor, stride: int, shape: Sequence[int]) -> Tensor:
+    return _convolve(
+        grad_output, weight, stride, _new_input_gradient(grad_output, weight, stride, shape), (), transposed=True
+    )
 
 
-def _weight_gradient(slopes: Tensor, maps: Tensor, stride: int, group: int) -> Tensor:
-    gradient = _new_weight_gradient(slopes, maps, stride, group)
-    channels, places = maps.shape[1], slopes.numel() // slopes.shape[1]
+def _weight_gradient(grad_output: Tensor, maps: Tensor, stride: int, group: int) -> Tensor:
+    gradient = _new_weight_gradient(grad_output, maps, stride, group)
+    channels, positions = maps.shape[1], grad_output.numel() // grad_output.shape[1]
     if _on_tensor_cores(maps):
         name, most_splits = "grouped_conv_mma_weight_gradient", _MMA_BLOCKS // -(-channels // 16)
     else:
         name, most_splits = "grouped_conv_weight_gradient", _BLOCKS // (-(-channels // 32) * 3 * (group // 4))
-    splits = max(1, min(most_splits, places // 128))  # a block takes at least about 128 at a time
-    tensors = channels_last(maps), channels_last(slopes), scratch(maps, splits, gradient.numel()), gradient
+    splits = max(1, min(most_splits, positions // 128))  # a block takes at least about 128 at a time
+    tensors = channels_last(maps), channels_last(grad_output), scratch(maps, splits, gradient.numel()), gradient
     library.launch(name, maps.device, maps.dtype, *maps.shape, group, stride, splits, *tensors)
     return gradient
 
 
-def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, int], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Tensor, Tensor, int], output: Tensor) -> None:
     maps, weight, ctx.stride = inputs
     ctx.save_for_backward(maps, weight)
 
 
-def _backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+def _backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
     (maps, weight), ops = ctx.saved_tensors, torch.ops.oddframe
     if torch.is_grad_enabled():  # a gradient of the gradient may follow
         options = [ctx.stride] * 3, [1] * 3, [1] * 3, False, [0] * 3, maps.shape[1] // weight.shape[1]
         wanted = [*ctx.needs_input_grad[:2], False]
-        gradients = torch.ops.aten.convolution_backward(slopes, maps, weight.to(maps.dtype), None, *options, wanted)
+        gradients = torch.ops.aten.convolution_backward(
+            grad_output, maps, weight.to(maps.dtype), None, *options, wanted
+        )
         return gradients[0], gradients[1], None
-    of_maps = of_weight = None
+    grad_maps = grad_weight = None
     if ctx.needs_input_grad[0]:
-        of_maps = ops.grouped_conv_input_gradient(slopes, weight, ctx.stride, maps.shape)
+        grad_maps = ops.grouped_conv_input_gradient(grad_output, weight, ctx.stride, maps.shape)
     if ctx.needs_input_grad[1]:
-        of_weight = ops.grouped_conv_weight_gradient(slopes, maps, ctx.stride, weight.shape[1])
-    return of_maps, of_weight, None
+        grad_weight = ops.grouped_conv_weight_gradient(grad_output, maps, ctx.stride, weight.shape[1])
+    return grad_maps, grad_weight, None
 
 
-def _no_backward(ctx: Any, slopes: Tensor) -> None:
+def _no_backward(ctx: Any, grad_output: Tensor) -> None:
     raise RuntimeError("grouped_conv_norm_relu is for inference, and has no gradient")
 
 
@@ -137,16 +150,37 @@ define(
     cuda=_forward,
 )
 define(
-    "grouped_conv_input_gradient(Tensor slopes, Tensor weight, int stride, SymInt[] shape) -> Tensor",
+    "grouped_conv_input_gradient(Tensor grad_output, Tensor weight, int stride, SymInt[] shape) -> Tensor",
     fake=_new_input_gradient,
     cuda=_input_gradient,
 )
 define(
-    "grouped_conv_weight_gradient(Tensor slopes, Tensor maps, int stride, int group) -> Tensor",
+    "grouped_conv_weight_gradient(Tensor grad_output, Tensor maps, int stride, int group) -> Tensor",
     fake=_new_weight_gradient,
     cuda=_weight_gradient,
 )
 for _name in ("grouped_conv", "grouped_conv_norm_relu"):
-    register_autocast(_name, lambda maps, *others: (as_autocast_has_it(maps), *others))
-torch.library.register_autograd("oddframe::grouped_conv", _backward, setup_context=_remember, lib=OPERATORS)
+    register_autocast(_name, lambda maps, *others: (autocast_maps(maps), *others))
+torch.library.register_autograd("oddframe::grouped_conv", _backward, setup_context=_setup_context, lib=OPERATORS)
 torch.library.register_autograd("oddframe::grouped_conv_norm_relu", _no_backward, lib=OPERATORS)
+
+
+def folded_stem_conv(clips: Tensor, weight: Tensor) -> Tensor:
+    """`reference.stem_conv`, rewritten to suit tensor cores.
+
+    They multiply 8 or more channels at once, so three leave most of them idle. Folding each 2x2 block of pixels into
+    the channels of one position ("space to depth") gives the same sums from 12 channels, a third of the taps and a
+    stride of 1.
+    """
+    padding = weight.shape[2] // 2
+    height, width = (-(-size // 2) + padding for size in clips.shape[3:])
+    filters = _folded(weight.to(clips.dtype), 0, padding + 1, padding + 1)
+    return functional.conv3d(_folded(clips, padding, height, width), filters, padding=(padding, 0, 0))
+
+
+def _folded(maps: Tensor, margin: int, height: int, width: int) -> Tensor:
+    """[N, C, D, H, W] to channels-last [N, 4 C rounded up to 8, D, height, width], with zeros all round."""
+    below, right = 2 * height - maps.shape[3] - margin, 2 * width - maps.shape[4] - margin
+    padded = functional.pad(maps.movedim(1, -1), (0, 0, margin, right, margin, below))
+    blocks = padded.unflatten(3, (width, 2)).unflatten(2, (height, 2)).transpose(3, 4).flatten(4)
+    return functional.pad(blocks, (0, -blocks.shape[-1] % 8)).movedim(-1, 1)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oddframe_plugins.kernels.csam_tensors import AT, GATE, MEAN, MOST, Forward, Gradients, new_forward, new_gradients
+from oddframe_plugins.kernels.csam_tensors import AT, GATE, MAX, MEAN, Forward, Gradients, new_forward, new_gradients
 
 _CACHED_BYTES = 4 << 20
 _MOST_DEPTH = 64  # beyond it, most of the banded filter is zeros
@@ -25,7 +25,7 @@ def why_not(maps: Tensor) -> str | None:
     if maps.dtype not in (torch.float32, torch.float64):
         return f"the maps are {maps.dtype}, not float32 or float64"
     if not maps.numel() or maps.shape[2] > _MOST_DEPTH or max(maps.shape[1], maps.shape[2:].numel()) > 2**24:
-        return f"the maps are empty, deeper than {_MOST_DEPTH}, or have more than {2**24:,} places or channels"
+        return f"the maps are empty, deeper than {_MOST_DEPTH}, or have more than {2**24:,} positions or channels"
     return None
 
 
@@ -40,66 +40,74 @@ def forward(
     made = new_forward(maps, narrow, widen, spatial, residual, relu)
     narrow, widen, band = narrow.to(maps.dtype), widen.to(maps.dtype), _banded(spatial, maps)
     _ask_for_huge_pages(made.out)
-    made.channel_table[AT], made.place_table[AT] = 0, 0  # only the backward pass needs them, and finds them
+    made.channel_table[AT], made.position_table[AT] = 0, 0  # only the backward pass needs them, and finds them
     for some in _few_at_a_time(maps):
         given, out = _table(maps[some]), _table(made.out[some])
-        channels, places, hidden = (table[:, some] for table in made[1:])
-        channels[MEAN], channels[MOST] = given.mean(dim=1), given.amax(dim=1)
+        channels, positions, hidden = (table[:, some] for table in made[1:])
+        channels[MEAN], channels[MAX] = given.mean(dim=1), given.amax(dim=1)
         hidden.copy_(channels[:AT] @ narrow.T)
         channels[GATE] = (hidden.relu().sum(dim=0) @ widen.T).sigmoid_()
         torch.mul(given, channels[GATE, :, None], out=out)
-        places[MEAN], places[MOST] = out.mean(dim=2), out.amax(dim=2)
-        places[GATE] = functional.conv2d(_pictures(places[:AT], maps), band, padding=3).flatten(1).sigmoid_()
+        positions[MEAN], positions[MAX] = out.mean(dim=2), out.amax(dim=2)
+        positions[GATE] = functional.conv2d(_pictures(positions[:AT], maps), band, padding=3).flatten(1).sigmoid_()
         if residual is None:
-            out *= places[GATE, :, :, None]
+            out *= positions[GATE, :, :, None]
         else:
-            torch.addcmul(_table(residual[some]), out, places[GATE, :, :, None], out=out)
+            torch.addcmul(_table(residual[some]), out, positions[GATE, :, :, None], out=out)
         if relu:
             out.relu_()
     return made
 
 
 def backward(
-    slopes: Tensor, maps: Tensor, narrow: Tensor, widen: Tensor, spatial: Tensor, out: Tensor | None, *tables: Tensor
+    grad_output: Tensor,
+    maps: Tensor,
+    narrow: Tensor,
+    widen: Tensor,
+    spatial: Tensor,
+    out: Tensor | None,
+    *tables: Tensor,
 ) -> Gradients:
-    made = new_gradients(slopes, maps, narrow, widen, spatial, out, *tables)
+    made = new_gradients(grad_output, maps, narrow, widen, spatial, out, *tables)
     narrow, widen, band = narrow.to(maps.dtype), widen.to(maps.dtype), _banded(spatial, maps)
     _ask_for_huge_pages(made.maps, made.passed)
-    of_narrow, of_widen, of_band = made.narrow.zero_(), made.widen.zero_(), torch.zeros_like(band)
+    grad_narrow, grad_widen, grad_band = made.narrow.zero_(), made.widen.zero_(), torch.zeros_like(band)
     for some in _few_at_a_time(maps):
-        given, slope, work = _table(maps[some]), _table(slopes[some]), _table(made.maps[some])
-        channels, places, hidden = (table[:, some] for table in tables)
-        channel_gate, place_gate = channels[GATE, :, None], places[GATE, :, :, None]  # [n, 1, C] and [n, P, 1]
+        given, grad, work = _table(maps[some]), _table(grad_output[some]), _table(made.maps[some])
+        channels, positions, hidden = (table[:, some] for table in tables)
+        channel_gate, position_gate = channels[GATE, :, None], positions[GATE, :, :, None]  # [n, 1, C] and [n, P, 1]
         if out is not None:
             passed = _table(made.passed[some])
-            slope = torch.ops.aten.threshold_backward.grad_input(slope, _table(out[some]), 0, grad_input=passed)
-        top_place = _first(torch.eq(given, channels[MOST, :, None], out=work), dim=1)
-        top_channel = _first(torch.mul(given, channel_gate, out=work).eq_(places[MOST, :, :, None]), dim=2)
+            grad = torch.ops.aten.threshold_backward.grad_input(grad, _table(out[some]), 0, grad_input=passed)
+        top_position = _first(torch.eq(given, channels[MAX, :, None], out=work), dim=1)
+        top_channel = _first(torch.mul(given, channel_gate, out=work).eq_(positions[MAX, :, :, None]), dim=2)
 
-        torch.mul(slope, given, out=work)
-        of_place_logit = (channel_gate @ work.mT).mT * place_gate * (1 - place_gate)
-        of_pools, of_some_band, _ = torch.ops.aten.convolution_backward(
-            of_place_logit.reshape(-1, *maps.shape[2:]),
-            _pictures(places[:AT], maps),
+        torch.mul(grad, given, out=work)
+        grad_position_logit = (channel_gate @ work.mT).mT * position_gate * (1 - position_gate)
+        grad_pools, grad_some_band, _ = torch.ops.aten.convolution_backward(
+            grad_position_logit.reshape(-1, *maps.shape[2:]),
+            _pictures(positions[:AT], maps),
             band,
             *(None, [1, 1], [3, 3], [1, 1], False, [0, 0], 1, [True, True, False]),
         )
-        of_band += of_some_band
-        of_place_mean, of_place_most = of_pools.reshape(len(given), 2, -1, 1).unbind(dim=1)
-        of_place_mean = of_place_mean / given.shape[2]
+        grad_band += grad_some_band
+        grad_position_mean, grad_position_max = grad_pools.reshape(len(given), 2, -1, 1).unbind(dim=1)
+        grad_position_mean = grad_position_mean / given.shape[2]
 
-        of_gate = place_gate.mT @ work + of_place_mean.mT @ given
-        of_gate.scatter_add_(2, top_channel.mT, (of_place_most * given.gather(2, top_channel)).mT)
-        of_logit = (of_gate * channel_gate * (1 - channel_gate))[:, 0]
-        of_hidden = (of_logit @ widen) * (hidden > 0)
-        of_widen.addmm_(of_logit.T, hidden.relu().sum(dim=0))
-        of_narrow.addmm_(of_hidden.flatten(0, 1).T, channels[:AT].flatten(0, 1))
-        of_channel_mean, of_channel_most = (of_hidden @ narrow)[:, :, None]
+        grad_gate = position_gate.mT @ work + grad_position_mean.mT @ given
+        grad_gate.scatter_add_(2, top_channel.mT, (grad_position_max * given.gather(2, top_channel)).mT)
+        grad_logit = (grad_gate * channel_gate * (1 - channel_gate))[:, 0]
+        grad_hidden = (grad_logit @ widen) * (hidden > 0)
+        grad_widen.addmm_(grad_logit.T, hidden.relu().sum(dim=0))
+        grad_narrow.addmm_(grad_hidden.flatten(0, 1).T, channels[:AT].flatten(0, 1))
+        grad_channel_mean, grad_channel_max = (grad_hidden @ narrow)[:, :, None]
 
-        torch.mul(slope, place_gate, out=work).add_(of_place_mean).scatter_add_(2, top_channel, of_place_most)
-        torch.addcmul(of_channel_mean / given.shape[1], work, channel_gate, out=work)
-        work.scatter_add_(1, top_place, of_channel_most)
-    made.spatial[0] = torch.einsum("koi,opihw->pkhw", _diagonals(maps), of_band.unflatten(1, (2, -1)))
+        torch.mul(grad, position_gate, out=work).add_(grad_position_mean).scatter_add_(
+            2, top_channel, grad_position_max
+        )
+        torch.addcmul(grad_channel_mean / given.shape[1], work, channel_gate, out=work)
+        work.scatter_add_(1, top_position, grad_channel_max)
+    made.spatial[0] = torch.einsum("koi,opihw->pkhw", _diagonals(maps), grad_band.unflatten(1, (2, -1)))
     return made
 
 

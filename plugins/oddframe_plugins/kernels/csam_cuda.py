@@ -18,7 +18,7 @@ def why_not(maps: Tensor) -> str | None:
     if maps.shape[1] > _MOST_CHANNELS:
         return f"{maps.shape[1]} channels are more than {_MOST_CHANNELS}"
     if maps.shape[2:].numel() > 2**24:
-        return f"the maps have more than {2**24:,} places"
+        return f"the maps have more than {2**24:,} positions"
     if maps.shape[:2].numel() > 2**27:
         return f"the batch has more than {2**27:,} channels in all"
     return library.why_not_maps(maps)
@@ -46,14 +46,20 @@ def forward(
 
 
 def backward(
-    slopes: Tensor, maps: Tensor, narrow: Tensor, widen: Tensor, spatial: Tensor, out: Tensor | None, *tables: Tensor
+    grad_output: Tensor,
+    maps: Tensor,
+    narrow: Tensor,
+    widen: Tensor,
+    spatial: Tensor,
+    out: Tensor | None,
+    *tables: Tensor,
 ) -> Gradients:
-    made = new_gradients(slopes, maps, narrow, widen, spatial, out, *tables)
-    (batch, channels), places, chunks = maps.shape[:2], maps.shape[2:].numel(), _chunks(maps)
-    splits = max(1, min(64, batch * places // 512))  # of the filter's gradient; a warp takes 128 places at a time
+    made = new_gradients(grad_output, maps, narrow, widen, spatial, out, *tables)
+    (batch, channels), positions, chunks = maps.shape[:2], maps.shape[2:].numel(), _chunks(maps)
+    splits = max(1, min(64, batch * positions // 512))  # of the filter's gradient; a warp takes 128 positions at a time
     scratches = [
-        (-(-channels // _SLICE), batch, places),
-        (3, batch, places),
+        (-(-channels // _SLICE), batch, positions),
+        (3, batch, positions),
         (2, batch, chunks, channels),
         (3, batch, channels),
         (2, batch, len(narrow)),
@@ -66,7 +72,7 @@ def backward(
         *(*maps.shape, len(narrow), chunks),
         *map(floats, (narrow, widen, spatial, *tables)),
         channels_last(maps),
-        channels_last(slopes),
+        channels_last(grad_output),
         None if out is None else channels_last(out),
         splits,
         *(scratch(maps, *shape) for shape in scratches),

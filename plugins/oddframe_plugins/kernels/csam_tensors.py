@@ -5,16 +5,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from oddframe_plugins.kernels.registration import check_devices
+from oddframe_plugins.kernels.library import check_devices
 
-MEAN, MOST, AT, GATE = range(4)
+MEAN, MAX, AT, GATE = range(4)
 """The rows of a table: the two pools, the first index of the largest, and the gate."""
 
 
 class Forward(NamedTuple):
     out: Tensor
     channel_table: Tensor  # [4, N, C]
-    place_table: Tensor  # [4, N, P]
+    position_table: Tensor  # [4, N, P]
     hidden: Tensor  # [2, N, units]: from the mean and from the largest, before the ReLU
 
 
@@ -23,7 +23,7 @@ class Gradients(NamedTuple):
     narrow: Tensor
     widen: Tensor
     spatial: Tensor
-    passed: Tensor  # the slopes that pass the ReLU; empty if there is none
+    passed: Tensor  # the gradient that passes the ReLU; empty if there is none
 
 
 def new_forward(
@@ -34,15 +34,21 @@ def new_forward(
 
 
 def new_gradients(
-    slopes: Tensor, maps: Tensor, narrow: Tensor, widen: Tensor, spatial: Tensor, out: Tensor | None, *tables: Tensor
+    grad_output: Tensor,
+    maps: Tensor,
+    narrow: Tensor,
+    widen: Tensor,
+    spatial: Tensor,
+    out: Tensor | None,
+    *tables: Tensor,
 ) -> Gradients:
-    _check(maps, narrow, widen, spatial, slopes, out)
+    _check(maps, narrow, widen, spatial, grad_output, out)
     check_devices(maps, *tables)
     expected = [(shape, table_type(maps)) for shape in _table_shapes(maps, narrow)]
     if [(table.shape, table.dtype) for table in tables] != expected:
         raise ValueError("the tables are not those of these maps' forward pass")
-    of_weights = (_new_table(maps, *weight.shape) for weight in (narrow, widen, spatial))
-    return Gradients._make([_new_maps(maps), *of_weights, maps.new_empty(0) if out is None else _new_maps(maps)])
+    grad_weights = (_new_table(maps, *weight.shape) for weight in (narrow, widen, spatial))
+    return Gradients._make([_new_maps(maps), *grad_weights, maps.new_empty(0) if out is None else _new_maps(maps)])
 
 
 def table_type(maps: Tensor) -> torch.dtype:

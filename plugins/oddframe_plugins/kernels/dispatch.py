@@ -4,22 +4,22 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from oddframe_plugins.kernels import choices, conv_ops, csam_cpu, csam_cuda, reference, space_to_depth
+from oddframe_plugins.kernels import autotune, conv_ops, csam_cpu, csam_cuda, reference
 from oddframe_plugins.kernels.configurations import Csam, GroupedConv, StemConv
+from oddframe_plugins.kernels.library import autocast_maps
 from oddframe_plugins.kernels.reference import Norm
-from oddframe_plugins.kernels.registration import as_autocast_has_it
 
 
 def grouped_conv(maps: Tensor, weight: Tensor, stride: int, norm: Norm | None = None) -> Tensor:
     """See `reference.grouped_conv`."""
-    if _runs_as_it_is(maps) and on_gpu(maps):
+    if _is_eager(maps) and on_gpu(maps):
         training = _needs_gradient(maps, weight, *(norm or ())[:2])
         if norm and training:  # a frozen BatchNorm in a network that is learning
             return reference.norm_and_relu(grouped_conv(maps, weight, stride), norm)
-        maps = as_autocast_has_it(maps)
+        maps = autocast_maps(maps)
         if conv_ops.why_not(maps, weight, stride) is None:
             configuration = GroupedConv(maps.shape, maps.dtype, training, weight.shape[1], stride, bool(norm))
-            if choices.use_kernel(configuration, maps.device):
+            if autotune.use_kernel(configuration, maps.device):
                 operator = torch.ops.oddframe.grouped_conv_norm_relu if norm else torch.ops.oddframe.grouped_conv
                 out: Tensor = operator.default(maps, weight, stride, *(norm or ()))
                 return out
@@ -28,12 +28,12 @@ def grouped_conv(maps: Tensor, weight: Tensor, stride: int, norm: Norm | None = 
 
 def stem_conv(clips: Tensor, weight: Tensor) -> Tensor:
     """See `reference.stem_conv`."""
-    if _runs_as_it_is(clips) and on_gpu(clips):
-        clips = as_autocast_has_it(clips)
+    if _is_eager(clips) and on_gpu(clips):
+        clips = autocast_maps(clips)
         # The forward pass decides. A trial of training would also time the clips' gradient, which nothing needs.
         configuration = StemConv(clips.shape, clips.dtype, False, len(weight), weight.shape[2])
-        if clips.dtype.itemsize == 2 and choices.use_kernel(configuration, clips.device):
-            return space_to_depth.convolve(clips, weight)
+        if clips.dtype.itemsize == 2 and autotune.use_kernel(configuration, clips.device):
+            return conv_ops.folded_stem_conv(clips, weight)
     return reference.stem_conv(clips, weight)
 
 
@@ -42,13 +42,11 @@ def csam(
 ) -> Tensor:
     """See `reference.csam`."""
     training = _needs_gradient(maps, narrow, widen, spatial, residual)
-    if not _runs_as_it_is(maps) or not (
-        residual is None or (residual.shape, residual.dtype) == (maps.shape, maps.dtype)
-    ):
+    if not _is_eager(maps) or not (residual is None or (residual.shape, residual.dtype) == (maps.shape, maps.dtype)):
         fused = False
     elif on_gpu(maps):
         configuration = Csam(maps.shape, maps.dtype, training, len(narrow), residual is not None, relu)
-        fused = csam_cuda.why_not(maps) is None and choices.use_kernel(configuration, maps.device)
+        fused = csam_cuda.why_not(maps) is None and autotune.use_kernel(configuration, maps.device)
     else:
         fused = maps.is_cpu and csam_cpu.pays(maps, training=training)
     if not fused:
@@ -62,12 +60,12 @@ def on_gpu(maps: Tensor) -> bool:
     return maps.is_cuda and maps.dim() == 5 and maps.is_contiguous(memory_format=torch.channels_last_3d)
 
 
-def _runs_as_it_is(maps: Tensor) -> bool:
+def _is_eager(maps: Tensor) -> bool:
     """Whatever transforms, traces or counts operations gets the reference, which it can see into."""
     if torch.compiler.is_compiling() or type(maps) is not Tensor:
         return False
     watched = torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack()
-    return not (watched or forward_ad._current_level >= 0 or choices.switched_off())
+    return not (watched or forward_ad._current_level >= 0 or autotune.switched_off())
 
 
 def _needs_gradient(*tensors: Tensor | None) -> bool:

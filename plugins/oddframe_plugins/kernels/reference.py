@@ -49,7 +49,7 @@ def finished(maps: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
 
 def channel_gate(maps: Tensor, narrow: Tensor, widen: Tensor) -> Tensor:
     """CAM, equation 1: maps [N, C, D, H, W] to a gate [N, C, 1, 1, 1], by weights [units, C] and [C, units]."""
-    hidden = functional.linear(_average_and_max(maps, over="places"), narrow).relu()
+    hidden = functional.linear(_average_and_max(maps, over="positions"), narrow).relu()
     return torch.sigmoid(functional.linear(hidden.sum(dim=1), widen))[:, :, None, None, None]
 
 
@@ -59,8 +59,8 @@ def spatial_gate(maps: Tensor, spatial: Tensor) -> Tensor:
     return torch.sigmoid(functional.conv3d(pooled, spatial, padding=3))
 
 
-def _average_and_max(maps: Tensor, *, over: Literal["channels", "places"]) -> Tensor:
-    """Maps to [N, 2, C] over places, or to [N, 2, D * H * W] over channels."""
+def _average_and_max(maps: Tensor, *, over: Literal["channels", "positions"]) -> Tensor:
+    """Maps to [N, 2, C] over positions, or to [N, 2, D * H * W] over channels."""
     table, dim = maps.flatten(2), 1 if over == "channels" else 2
     if table.stride(1) == 1:
         # A reduction's gradient is laid out in the order of its dimensions, and adding unlike layouts is slow.

@@ -15,7 +15,7 @@ constexpr int kRun = 8;  // channels that one thread moves at once: one 16-byte 
 
 struct Extent {
   int depth, height, width;
-  __host__ __device__ int places() const { return depth * height * width; }
+  __host__ __device__ int positions() const { return depth * height * width; }
 };
 
 template <class T, int Count>

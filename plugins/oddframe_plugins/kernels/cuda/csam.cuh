@@ -1,8 +1,8 @@
-// CSAM, channel then spatial: out = maps * channel_gate[c] * place_gate[p], then a residual sum and a ReLU if asked.
+// CSAM, channel then spatial: out = maps * channel_gate[c] * position_gate[p], then a residual sum and a ReLU if asked.
 //
 // It does a few operations for each element, so memory is the floor, and the design counts passes over the maps. The
-// channel gate needs every place, and the place gate needs the channel gate and its neighbours' pools: so three passes
-// each way. Only small tables lie between them; the channel-scaled maps are never stored.
+// channel gate needs every position, and the position gate needs the channel gate and its neighbours' pools: so three
+// passes each way. Only small tables lie between them; the channel-scaled maps are never stored.
 #pragma once
 
 #include "basics.cuh"
@@ -10,42 +10,43 @@
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kTeam = 8, kTeams = kThreads / kTeam;  // a team is the lanes that share a place
+constexpr int kTeam = 8, kTeams = kThreads / kTeam;  // a team is the lanes that share a position
 constexpr int kSlice = kTeam * kRun;                 // channels; 128 bytes in half precision
 constexpr int kMostChannels = 4096;                  // that the gates' kernels hold in shared memory
 constexpr int kUnitsInBlock = 8;                     // hidden units of the channel gate
-constexpr int kSide = 7, kReach = kSide / 2, kTaps = kSide * kSide * kSide;
+constexpr int kSide = 7, kRadius = kSide / 2, kTaps = kSide * kSide * kSide;
 
 // The rows of the two tables that the forward pass keeps for the backward one. Where several are the largest, `kAt` is
 // the first, and takes the whole gradient. It is a float, which is exact up to 2^24.
-enum Row { kMean, kMost, kAt, kGate };
+enum Row { kMean, kMax, kAt, kGate };
 
 struct Problem {
   int batch, channels;
   Extent extent;
   int units;
-  int chunks;  // that a sample's places are divided into
+  int chunks;  // that a sample's positions are divided into
 
   const float *narrow, *widen, *filter;  // [units, C], [C, units], [2, 7, 7, 7]
   float* channel_table;                  // [4, N, C]
-  float* place_table;                    // [4, N, P]
+  float* position_table;                 // [4, N, P]
   float* hidden;                         // [2, N, units], from the mean and the largest, before the ReLU
 
-  __host__ __device__ int places() const { return extent.places(); }
-  __host__ __device__ int all_places() const { return batch * places(); }
+  __host__ __device__ int positions() const { return extent.positions(); }
+  __host__ __device__ int all_positions() const { return batch * positions(); }
   __host__ __device__ int all_channels() const { return batch * channels; }
   __host__ __device__ int slices() const { return ceil_div(channels, kSlice); }
   __host__ __device__ int shares() const { return batch * chunks * slices(); }
   __host__ __device__ int unit_blocks() const { return ceil_div(units, kUnitsInBlock); }
-  __device__ float* of_channels(int row, int sample) const { return channel_table + (row * batch + sample) * channels; }
-  __device__ float* of_places(int row) const { return place_table + row * all_places(); }
+  __device__ float* channel_row(int row, int sample) const { return channel_table + (row * batch + sample) * channels; }
+  __device__ float* position_row(int row) const { return position_table + row * all_positions(); }
   __device__ float activation(int sample, int unit) const {
     return relu(hidden[sample * units + unit]) + relu(hidden[(batch + sample) * units + unit]);
   }
 };
 
-// A block's part of a pass over the maps: one slice of the channels, at one chunk of a sample's places. A thread keeps
-// to the same eight channels, so what belongs to a channel stays in registers. Places count through the whole batch.
+// A block's part of a pass over the maps: one slice of the channels, at one chunk of a sample's positions. A thread
+// keeps to the same eight channels, so what belongs to a channel stays in registers. Positions count through the whole
+// batch.
 struct Share {
   int sample, chunk, slice, team, channel, begin, end;
   bool has_channels;
@@ -57,13 +58,13 @@ struct Share {
     team = threadIdx.x / kTeam;
     channel = slice * kSlice + threadIdx.x % kTeam * kRun;
     has_channels = channel < problem.channels;
-    const int length = ceil_div(problem.places(), problem.chunks);
-    begin = sample * problem.places() + chunk * length;
-    end = min(begin + length, (sample + 1) * problem.places());
+    const int length = ceil_div(problem.positions(), problem.chunks);
+    begin = sample * problem.positions() + chunk * length;
+    end = min(begin + length, (sample + 1) * problem.positions());
   }
 
-  // Calls use(place, offset in the maps, read(place, offset)) for this thread's places. It reads `Ahead` of them before
-  // it uses one, with no branch between, because memory is only kept busy by many loads in flight.
+  // Calls use(position, offset in the maps, read(position, offset)) for this thread's positions. It reads `Ahead` of
+  // them before it uses one, with no branch between, because memory is only kept busy by many loads in flight.
   template <int Ahead, class Read, class Use>
   __device__ __forceinline__ void for_each(const Problem& problem, Read read, Use use) const {
     if (!has_channels) return;
@@ -72,13 +73,13 @@ struct Share {
       decltype(read(0, 0)) got[Ahead];
 #pragma unroll
       for (int i = 0; i < Ahead; ++i) {
-        const int place = min(first + i * kTeams, end - 1);
-        got[i] = read(place, place * problem.channels + channel);
+        const int position = min(first + i * kTeams, end - 1);
+        got[i] = read(position, position * problem.channels + channel);
       }
 #pragma unroll
       for (int i = 0; i < Ahead; ++i) {
-        const int place = first + i * kTeams;
-        if (place < end) use(place, place * problem.channels + channel, got[i]);
+        const int position = first + i * kTeams;
+        if (position < end) use(position, position * problem.channels + channel, got[i]);
       }
     }
   }
@@ -98,7 +99,7 @@ struct Share {
   }
 };
 
-// A thread's part of the 7x7x7 filter's work: four places, one above another. Lanes run along a row, so they read
+// A thread's part of the 7x7x7 filter's work: four positions, one above another. Lanes run along a row, so they read
 // neighbours, and ten reads serve 28 multiply-adds. The tables are small enough to stay in the cache.
 struct Strip {
   static constexpr int kRows = 4;
@@ -118,10 +119,10 @@ struct Strip {
   }
 
   __device__ bool has(int row) const { return within(top + row, extent.height); }
-  __device__ bool reaches(int planes, int columns) const {
+  __device__ bool has_offset(int planes, int columns) const {
     return within(plane + planes, extent.depth) && within(column + columns, extent.width);
   }
-  __device__ int place(int row, int planes = 0, int columns = 0) const {
+  __device__ int position(int row, int planes = 0, int columns = 0) const {
     return ((sample * extent.depth + plane + planes) * extent.height + top + row) * extent.width + column + columns;
   }
 
@@ -129,11 +130,11 @@ struct Strip {
   template <class Visit>
   __device__ __forceinline__ void for_each_pair(const float* table, int planes, int columns, Visit visit) const {
 #pragma unroll
-    for (int read = -kReach; read < kRows + kReach; ++read) {
-      const float value = has(read) && reaches(planes, columns) ? table[place(read, planes, columns)] : 0.f;
+    for (int read = -kRadius; read < kRows + kRadius; ++read) {
+      const float value = has(read) && has_offset(planes, columns) ? table[position(read, planes, columns)] : 0.f;
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
-        if (within(read - row + kReach, kSide)) visit(value, row, read - row);
+        if (within(read - row + kRadius, kSide)) visit(value, row, read - row);
       }
     }
   }
@@ -142,9 +143,9 @@ struct Strip {
   template <int Direction>
   __device__ __forceinline__ void add_filtered(const float* table, const float* filter, int planes,
                                                float (&sums)[kRows]) const {
-    if (!within(planes + kReach, kSide) || !reaches(planes, 0)) return;
+    if (!within(planes + kRadius, kSide) || !has_offset(planes, 0)) return;
 #pragma unroll
-    for (int columns = -kReach; columns <= kReach; ++columns) {
+    for (int columns = -kRadius; columns <= kRadius; ++columns) {
       for_each_pair(table, planes, columns, [&](float value, int row, int rows) {
         sums[row] += value * filter[kTaps / 2 + Direction * ((planes * kSide + rows) * kSide + columns)];
       });
@@ -153,14 +154,14 @@ struct Strip {
 };
 
 // A block filters 32 strips, a warp for each plane of the filter. Calls add(strip, planes away, sums) in every thread,
-// and then finish(place, total) for each place.
+// and then finish(position, total) for each position.
 template <class Add, class Finish>
 __device__ __forceinline__ void filter_strips(const Problem& problem, int block, Add add, Finish finish) {
   __shared__ float of_planes[kThreads / kWarp][Strip::kRows][kWarp];
   const int warp = threadIdx.x / kWarp, lane = threadIdx.x % kWarp, index = block * kWarp + lane;
   const Strip strip(problem, min(index, Strip::count(problem) - 1));
   float sums[Strip::kRows] = {};
-  add(strip, warp - kReach, sums);
+  add(strip, warp - kRadius, sums);
 #pragma unroll
   for (int row = 0; row < Strip::kRows; ++row) of_planes[warp][row][lane] = sums[row];
   __syncthreads();
@@ -168,7 +169,7 @@ __device__ __forceinline__ void filter_strips(const Problem& problem, int block,
   float total = 0.f;
 #pragma unroll
   for (int plane = 0; plane < kSide; ++plane) total += of_planes[plane][warp][lane];
-  finish(strip.place(warp), total);
+  finish(strip.position(warp), total);
 }
 
 }  // namespace

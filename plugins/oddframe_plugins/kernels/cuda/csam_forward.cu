@@ -26,17 +26,17 @@ __device__ inline float sigmoid(float logit) { return 1.f / (1.f + expf(-logit))
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, 4)
-    pool_over_places(Problem problem, const T* __restrict__ maps, Pool* partials) {
+    pool_over_positions(Problem problem, const T* __restrict__ maps, Pool* partials) {
   const Share share(problem);
-  const int origin = share.sample * problem.places();
+  const int origin = share.sample * problem.positions();
   Pool pools[kRun];
 #pragma unroll
   for (Pool& pool : pools) pool = Pool::empty();
   const auto read = [&](int, int offset) { return fetch(maps + offset); };
-  share.for_each<kInFlight<T>>(problem, read, [&](int place, int, const Packed<T>& got) {
+  share.for_each<kInFlight<T>>(problem, read, [&](int position, int, const Packed<T>& got) {
     const Run values = got.floats();
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) pools[i].add(values.at[i], place - origin);
+    for (int i = 0; i < kRun; ++i) pools[i].add(values.at[i], position - origin);
   });
   share.add_up(problem, pools, partials);
 }
@@ -52,11 +52,11 @@ __global__ void __launch_bounds__(kThreads) narrow(Problem problem, const Pool* 
     for (int chunk = 0; chunk < problem.chunks; ++chunk) {
       pool += partials[(sample * problem.chunks + chunk) * problem.channels + channel];
     }
-    means[channel] = pool.sum / problem.places(), mosts[channel] = pool.most;
+    means[channel] = pool.sum / problem.positions(), mosts[channel] = pool.most;
     if (first_unit == 0) {
-      problem.of_channels(kMean, sample)[channel] = means[channel];
-      problem.of_channels(kMost, sample)[channel] = pool.most;
-      problem.of_channels(kAt, sample)[channel] = pool.at;
+      problem.channel_row(kMean, sample)[channel] = means[channel];
+      problem.channel_row(kMax, sample)[channel] = pool.most;
+      problem.channel_row(kAt, sample)[channel] = pool.at;
     }
   }
   __syncthreads();
@@ -85,18 +85,19 @@ __global__ void __launch_bounds__(kThreads) widen(Problem problem) {
     logit += problem.widen[channel * problem.units + unit] * problem.activation(sample, unit);
   }
   logit = sum_lanes<kTeam>(logit);
-  if (lane == 0 && team == index) problem.of_channels(kGate, sample)[channel] = sigmoid(logit);
+  if (lane == 0 && team == index) problem.channel_row(kGate, sample)[channel] = sigmoid(logit);
 }
 
-// A team pools one place of the channel-scaled maps.
+// A team pools one position of the channel-scaled maps.
 template <class T>
 __global__ void __launch_bounds__(kThreads) pool_over_channels(Problem problem, const T* __restrict__ maps) {
-  const int team = thread_in_grid() / kTeam, lane = threadIdx.x % kTeam, place = min(team, problem.all_places() - 1);
-  const float* gates = problem.of_channels(kGate, place / problem.places());
+  const int team = thread_in_grid() / kTeam, lane = threadIdx.x % kTeam,
+            position = min(team, problem.all_positions() - 1);
+  const float* gates = problem.channel_row(kGate, position / problem.positions());
   Pool pool = Pool::empty();
 #pragma unroll 4
   for (int channel = lane * kRun; channel < problem.channels; channel += kSlice) {
-    const Run values = load(maps + place * problem.channels + channel), gate = load(gates + channel);
+    const Run values = load(maps + position * problem.channels + channel), gate = load(gates + channel);
 #pragma unroll
     for (int i = 0; i < kRun; ++i) pool.add(values.at[i] * gate.at[i], channel + i);
   }
@@ -105,20 +106,20 @@ __global__ void __launch_bounds__(kThreads) pool_over_channels(Problem problem, 
     pool += Pool{__shfl_xor_sync(~0u, pool.sum, apart), __shfl_xor_sync(~0u, pool.most, apart),
                  __shfl_xor_sync(~0u, pool.at, apart)};
   }
-  if (lane == 0 && team == place) {
-    problem.of_places(kMean)[place] = pool.sum / problem.channels;
-    problem.of_places(kMost)[place] = pool.most;
-    problem.of_places(kAt)[place] = pool.at;
+  if (lane == 0 && team == position) {
+    problem.position_row(kMean)[position] = pool.sum / problem.channels;
+    problem.position_row(kMax)[position] = pool.most;
+    problem.position_row(kAt)[position] = pool.at;
   }
 }
 
-__global__ void __launch_bounds__(kThreads) gate_places(Problem problem) {
+__global__ void __launch_bounds__(kThreads) gate_positions(Problem problem) {
   const auto add = [&](const Strip& strip, int planes, auto& logits) {
-    strip.add_filtered<1>(problem.of_places(kMean), problem.filter, planes, logits);
-    strip.add_filtered<1>(problem.of_places(kMost), problem.filter + kTaps, planes, logits);
+    strip.add_filtered<1>(problem.position_row(kMean), problem.filter, planes, logits);
+    strip.add_filtered<1>(problem.position_row(kMax), problem.filter + kTaps, planes, logits);
   };
   filter_strips(problem, blockIdx.x, add,
-                [&](int place, float logit) { problem.of_places(kGate)[place] = sigmoid(logit); });
+                [&](int position, float logit) { problem.position_row(kGate)[position] = sigmoid(logit); });
 }
 
 template <class T, bool Sum>
@@ -127,20 +128,21 @@ __global__ void __launch_bounds__(kThreads, 3)
           T* __restrict__ out) {
   const Share share(problem);
   if (!share.has_channels) return;
-  const Run gate = load(problem.of_channels(kGate, share.sample) + share.channel);
+  const Run gate = load(problem.channel_row(kGate, share.sample) + share.channel);
   struct Got {
     Packed<T> values, residual;
-    float place_gate;
+    float position_gate;
   };
-  const auto read = [&](int place, int offset) {
-    return Got{fetch(maps + offset), Sum ? fetch(residual + offset) : Packed<T>{}, problem.of_places(kGate)[place]};
+  const auto read = [&](int position, int offset) {
+    return Got{fetch(maps + offset), Sum ? fetch(residual + offset) : Packed<T>{},
+               problem.position_row(kGate)[position]};
   };
   share.for_each<kInFlight<T>>(problem, read, [&](int, int offset, const Got& got) {
     const Run values = got.values.floats();
     Run sums = got.residual.floats();
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
-      sums.at[i] += values.at[i] * gate.at[i] * got.place_gate;
+      sums.at[i] += values.at[i] * gate.at[i] * got.position_gate;
       if (rectify) sums.at[i] = relu(sums.at[i]);
     }
     store(out + offset, sums);
@@ -153,19 +155,19 @@ __global__ void __launch_bounds__(kThreads, 3)
 extern "C" const char* csam_forward(cudaStream_t stream, int element, int batch, int channels, int depth, int height,
                                     int width, int units, int chunks, const float* narrow_weight,
                                     const float* widen_weight, const float* filter, float* channel_table,
-                                    float* place_table, float* hidden, const void* maps, const void* residual,
+                                    float* position_table, float* hidden, const void* maps, const void* residual,
                                     int rectify, void* partials, void* out) {
-  const Problem problem{batch,        channels, {depth, height, width}, units,       chunks, narrow_weight,
-                        widen_weight, filter,   channel_table,          place_table, hidden};
+  const Problem problem{batch,        channels, {depth, height, width}, units,          chunks, narrow_weight,
+                        widen_weight, filter,   channel_table,          position_table, hidden};
   const Launcher<kThreads> launch{stream};
   return for_element(element, [&](auto zero) {
     using T = decltype(zero);
     const T* input = static_cast<const T*>(maps);
-    launch.blocks(problem.shares(), pool_over_places<T>, problem, input, static_cast<Pool*>(partials));
+    launch.blocks(problem.shares(), pool_over_positions<T>, problem, input, static_cast<Pool*>(partials));
     launch.blocks(batch * problem.unit_blocks(), narrow, problem, static_cast<const Pool*>(partials));
     launch.blocks(ceil_div(problem.all_channels(), kTeams), widen, problem);
-    launch.blocks(ceil_div(problem.all_places(), kTeams), pool_over_channels<T>, problem, input);
-    launch.blocks(Strip::blocks(problem), gate_places, problem);
+    launch.blocks(ceil_div(problem.all_positions(), kTeams), pool_over_channels<T>, problem, input);
+    launch.blocks(Strip::blocks(problem), gate_positions, problem);
     launch.blocks(problem.shares(), residual ? scale<T, true> : scale<T, false>, problem, input,
                   static_cast<const T*>(residual), rectify != 0, static_cast<T*>(out));
   });

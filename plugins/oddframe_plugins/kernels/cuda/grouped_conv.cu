@@ -3,11 +3,11 @@
 // This file is for float32, and for GPUs older than Ampere; grouped_conv_mma.cu takes the rest.
 //
 // An output costs 27 * group multiply-adds and moves two elements, so arithmetic is the floor, and the design keeps
-// other instructions out of its way. A warp makes a tile of places in one plane, for a slice of 32 channels, one to a
-// lane. It copies the patch under that tile to shared memory. A lane then holds the tile's sums and the 3x3 weights of
-// four inputs in registers, and each 16-byte read of the patch feeds up to 36 multiply-adds.
+// other instructions out of its way. A warp makes a tile of positions in one plane, for a slice of 32 channels, one to
+// a lane. It copies the patch under that tile to shared memory. A lane then holds the tile's sums and the 3x3 weights
+// of four inputs in registers, and each 16-byte read of the patch feeds up to 36 multiply-adds.
 //
-// The input's gradient is the same kernel, transposed. The weight's walks the same pairs of places.
+// The input's gradient is the same kernel, transposed. The weight's walks the same pairs of positions.
 #include "basics.cuh"
 
 namespace {
@@ -37,12 +37,12 @@ struct Window {
 
 template <int Stride, bool Transposed>
 struct Tiling {
-  static constexpr bool kSpreads = Transposed && Stride == 2;  // its tiles must then start at even places
+  static constexpr bool kSpreads = Transposed && Stride == 2;  // its tiles must then start at even positions
   // Seven columns divide Branch-Fusion Net's widths of 28, 14 and 7.
   static constexpr int kRows = Stride == 2 && !Transposed ? 2 : 4, kColumns = kSpreads ? 8 : 7;
   static constexpr int kPatchRows = kSpreads ? kRows / 2 + 1 : (kRows - 1) * Stride + 3;
   static constexpr int kPatchColumns = kSpreads ? kColumns / 2 + 1 : (kColumns - 1) * Stride + 3;
-  static constexpr int kPlaces = kRows * kColumns, kPatchPlaces = kPatchRows * kPatchColumns;
+  static constexpr int kPositions = kRows * kColumns, kPatchPositions = kPatchRows * kPatchColumns;
 
   __host__ __device__ static int count(const Problem& problem) {
     return problem.batch * problem.to.depth * ceil_div(problem.to.height, kRows) * ceil_div(problem.to.width, kColumns);
@@ -68,15 +68,15 @@ struct Tiling {
     return (in_patch - tap) % Stride ? -1 : (in_patch - tap) / Stride;
   }
 
-  // Calls visit(four inputs, place in the tile, tap). Unrolled, every index is a constant, and so names a register.
+  // Calls visit(four inputs, position in the tile, tap). Unrolled, every index is a constant, and so names a register.
   template <class Visit>
   __device__ __forceinline__ static void for_each_pair(const float* patch, Visit visit) {
 #pragma unroll
-    for (int place = 0; place < kPatchPlaces; ++place) {
-      const Quad inputs = *reinterpret_cast<const Quad*>(patch + place * kSlice);
+    for (int position = 0; position < kPatchPositions; ++position) {
+      const Quad inputs = *reinterpret_cast<const Quad*>(patch + position * kSlice);
 #pragma unroll
       for (int tap = 0; tap < kTaps; ++tap) {
-        const int row = joined(place / kPatchColumns, tap / 3), column = joined(place % kPatchColumns, tap % 3);
+        const int row = joined(position / kPatchColumns, tap / 3), column = joined(position % kPatchColumns, tap % 3);
         if (within(row, kRows) && within(column, kColumns)) visit(inputs, row * kColumns + column, tap);
       }
     }
@@ -92,10 +92,11 @@ __device__ __forceinline__ void for_each_run(Window window, Extent extent, int c
   const int first_row = (window.sample * extent.depth + window.plane) * extent.height;
 #pragma unroll
   for (int first = 0; first < Rows * Columns; first += kWarp / kRuns) {
-    const int place = first + lane / kRuns, row = window.top + place / Columns, column = window.left + place % Columns;
-    const bool wanted = place < Rows * Columns;
+    const int position = first + lane / kRuns, row = window.top + position / Columns,
+              column = window.left + position % Columns;
+    const bool wanted = position < Rows * Columns;
     const bool inside = wanted && within(row, extent.height) && within(column, extent.width) && channel < channels;
-    visit(wanted ? place * kSlice + in_slice : -1,
+    visit(wanted ? position * kSlice + in_slice : -1,
           inside ? ((first_row + row) * extent.width + column) * channels + channel : -1);
   }
 }
@@ -113,7 +114,7 @@ template <class T, class Tiles>
 __global__ void __launch_bounds__(kThreads, 4)
     convolve(Problem problem, const T* __restrict__ maps, const Quad* __restrict__ packed, Norm norm,
              T* __restrict__ out) {
-  constexpr int kHeld = Tiles::kPatchPlaces > Tiles::kPlaces ? Tiles::kPatchPlaces : Tiles::kPlaces;
+  constexpr int kHeld = Tiles::kPatchPositions > Tiles::kPositions ? Tiles::kPatchPositions : Tiles::kPositions;
   __shared__ Vector<float, kHeld * kSlice> patches[kWarps];
   const int warp = threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
   const int slice = blockIdx.x % problem.slices(), index = blockIdx.x / problem.slices() * kWarps + warp;
@@ -122,7 +123,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   const Window tile = Tiles::tile(problem, index);
   float* patch = patches[warp].at;
 
-  float sums[Tiles::kPlaces] = {};
+  float sums[Tiles::kPositions] = {};
 #pragma unroll 1
   for (int plane = 0; plane < 3; ++plane) {
     const Window under = Tiles::patch(tile, plane);
@@ -134,9 +135,9 @@ __global__ void __launch_bounds__(kThreads, 4)
       Quad weights[kTaps];
 #pragma unroll
       for (int tap = 0; tap < kTaps; ++tap) weights[tap] = packed[problem.packed_at(plane, quad, tap, channel)];
-      Tiles::for_each_pair(patch + (lane & -problem.group) + 4 * quad, [&](const Quad& inputs, int place, int tap) {
+      Tiles::for_each_pair(patch + (lane & -problem.group) + 4 * quad, [&](const Quad& inputs, int position, int tap) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) sums[place] += inputs.at[i] * weights[tap].at[i];
+        for (int i = 0; i < 4; ++i) sums[position] += inputs.at[i] * weights[tap].at[i];
       });
     }
     __syncwarp();
@@ -147,9 +148,9 @@ __global__ void __launch_bounds__(kThreads, 4)
 #pragma unroll
     for (float& sum : sums) sum = relu(sum * scale + shift);
   }
-  // Through shared memory, so that a lane stores eight channels of one place, and not one channel of each.
+  // Through shared memory, so that a lane stores eight channels of one position, and not one channel of each.
 #pragma unroll
-  for (int place = 0; place < Tiles::kPlaces; ++place) patch[place * kSlice + lane] = sums[place];
+  for (int position = 0; position < Tiles::kPositions; ++position) patch[position * kSlice + lane] = sums[position];
   __syncwarp();
   for_each_run<Tiles::kRows, Tiles::kColumns>(tile, problem.to, problem.channels, slice, [&](int from, int to) {
     if (to >= 0) store(out + to, load(patch + from));
@@ -158,13 +159,14 @@ __global__ void __launch_bounds__(kThreads, 4)
 
 // A block sums one slice, filter plane and quad over its share of the tiles, into its split's packed weights.
 template <class T, class Tiles>
-__global__ void __launch_bounds__(kThreads, 4) correlate(Problem problem, int splits, const T* __restrict__ maps,
-                                                         const T* __restrict__ slopes, Quad* __restrict__ partials) {
-  __shared__ Vector<float, (Tiles::kPatchPlaces + Tiles::kPlaces) * kSlice> patches[kWarps];
+__global__ void __launch_bounds__(kThreads, 4)
+    correlate(Problem problem, int splits, const T* __restrict__ maps, const T* __restrict__ grad_output,
+              Quad* __restrict__ partials) {
+  __shared__ Vector<float, (Tiles::kPatchPositions + Tiles::kPositions) * kSlice> patches[kWarps];
   const int warp = threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
   const int slice = blockIdx.x % problem.slices(), job = blockIdx.x / problem.slices();
   const int quad = job % problem.quads(), plane = job / problem.quads() % 3, split = job / problem.quads() / 3;
-  float *patch = patches[warp].at, *tile_slopes = patch + Tiles::kPatchPlaces * kSlice;
+  float *patch = patches[warp].at, *tile_grad = patch + Tiles::kPatchPositions * kSlice;
 
   Quad sums[kTaps] = {};
 #pragma unroll 1
@@ -172,11 +174,11 @@ __global__ void __launch_bounds__(kThreads, 4) correlate(Problem problem, int sp
     const Window tile = Tiles::tile(problem, index), under = Tiles::patch(tile, plane);
     if (!within(under.plane, problem.from.depth)) continue;
     stage<Tiles::kPatchRows, Tiles::kPatchColumns>(patch, maps, under, problem.from, problem.channels, slice);
-    stage<Tiles::kRows, Tiles::kColumns>(tile_slopes, slopes, tile, problem.to, problem.channels, slice);
+    stage<Tiles::kRows, Tiles::kColumns>(tile_grad, grad_output, tile, problem.to, problem.channels, slice);
     __syncwarp();
-    Tiles::for_each_pair(patch + (lane & -problem.group) + 4 * quad, [&](const Quad& inputs, int place, int tap) {
+    Tiles::for_each_pair(patch + (lane & -problem.group) + 4 * quad, [&](const Quad& inputs, int position, int tap) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) sums[tap].at[i] += inputs.at[i] * tile_slopes[place * kSlice + lane];
+      for (int i = 0; i < 4; ++i) sums[tap].at[i] += inputs.at[i] * tile_grad[position * kSlice + lane];
     });
     __syncwarp();
   }
@@ -266,14 +268,15 @@ extern "C" const char* grouped_conv(cudaStream_t stream, int element, int batch,
 // `partials` is scratch, `splits` times as large as the weight.
 extern "C" const char* grouped_conv_weight_gradient(cudaStream_t stream, int element, int batch, int channels,
                                                     int depth, int height, int width, int group, int stride, int splits,
-                                                    const void* maps, const void* slopes, void* partials, float* out) {
+                                                    const void* maps, const void* grad_output, void* partials,
+                                                    float* out) {
   const Problem problem = problem_of(batch, channels, {depth, height, width}, group, stride, false);
   const Launcher<kThreads> launch{stream};
   return for_element(element, [&](auto zero) {
     using T = decltype(zero);
     launch.blocks(splits * 3 * problem.quads() * problem.slices(),
                   stride == 1 ? correlate<T, Tiling<1, false>> : correlate<T, Tiling<2, false>>, problem, splits,
-                  static_cast<const T*>(maps), static_cast<const T*>(slopes), static_cast<Quad*>(partials));
+                  static_cast<const T*>(maps), static_cast<const T*>(grad_output), static_cast<Quad*>(partials));
     launch.threads(problem.packed_size(), sum_and_unpack, problem, splits, static_cast<const Quad*>(partials), out);
   });
 }
