@@ -8,7 +8,7 @@ from footage import scene, write_video
 from oddframe import core
 from oddframe.data.intervals import intervals_of
 from oddframe.data.records import read_records
-from oddframe_plugins.datasets.spellings import parse_seconds
+from oddframe_plugins.datasets.label_csv import parse_seconds
 
 CLEAN = "path,label,group,split,start,end\na/1.mp4,fight,door,train,62.5,70\nb.mp4,normal,,val,,\n"
 

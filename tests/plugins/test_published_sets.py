@@ -164,7 +164,7 @@ def test_the_listed_folder_decides_between_namesakes(tmp_path):
         ("copy/Anomaly_Train.txt", "Abuse/Abuse901_x264.mp4", "two versions of one list"),
         ("Anomaly_Test.txt", "Arson/Arson903_x264.mp4", "line 1: .* does not say when"),
         ("Temporal_Anomaly_Annotation.txt", "Arson902_x264.mp4 Arson 5 9 -1", "line 1: expected a line"),
-        ("Temporal_Anomaly_Annotation.txt", "Arson902_x264.mp4 Arson 9 5 -1 -1", "line 1: 9 to 5 is not a stretch"),
+        ("Temporal_Anomaly_Annotation.txt", "Arson902_x264.mp4 Arson 9 5 -1 -1", "line 1: 9 to 5 is not an interval"),
         ("Temporal_Anomaly_Annotation.txt", "Arson902_x264.mp4 Arson 31 40 -1 -1", "line 1: 31 to 40 is not"),
         ("Temporal_Anomaly_Annotation.txt", "Arson902_x264.mp4 Arson -1 -1 -1 -1", "line 1: .* at least one"),
     ],

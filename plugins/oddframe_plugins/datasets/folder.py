@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from oddframe import core
-from oddframe_plugins.datasets.spellings import SPLITS
+from oddframe_plugins.datasets.label_csv import SPLITS
 from oddframe_plugins.datasets.tree import VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)

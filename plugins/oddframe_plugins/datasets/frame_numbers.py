@@ -1,4 +1,4 @@
-"""From labels on numbered frames to stretches of time."""
+"""From labels on numbered frames to intervals of time."""
 
 import itertools
 import logging

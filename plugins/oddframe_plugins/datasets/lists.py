@@ -72,7 +72,7 @@ class Lists:
         raise self.missing(name)
 
     def missing(self, name: str) -> core.DataError:
-        return self._tree.mislaid(f"has no {name} (the option lists=FOLDER says where the lists are)")
+        return self._tree.layout_error(f"has no {name} (the option lists=FOLDER says where the lists are)")
 
 
 def _lines(path: Path, form: str, like: str) -> Iterator[Line]:

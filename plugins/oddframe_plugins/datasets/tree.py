@@ -1,10 +1,11 @@
-"""The files of a published set: walked once, then found by name wherever they were unpacked."""
+"""What the published sets share: finding their files by name wherever they were unpacked, and keeping their splits."""
 
 import filecmp
 import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 from oddframe import core
@@ -21,7 +22,7 @@ class Tree:
     def __init__(self, root: Path, layout: str) -> None:
         self.root, self.layout = root, layout
         if not root.is_dir():
-            raise self.mislaid("is not a folder")
+            raise self.layout_error("is not a folder")
         self.files: list[Path] = []
         seen: set[Path] = set()
         for folder, folders, names in os.walk(root, onerror=_unreadable, followlinks=True):
@@ -36,7 +37,7 @@ class Tree:
             if path.suffix.lower() not in VIDEO_SUFFIXES and not path.exists():
                 log.warning("%s was passed over: it cannot be reached; is its disk mounted?", path)
 
-    def mislaid(self, problem: str) -> core.DataError:
+    def layout_error(self, problem: str) -> core.DataError:
         return core.DataError(f"{self.root} {problem}. Expected {self.layout}.")
 
 
@@ -53,7 +54,7 @@ def plain_stem(path: PurePath) -> str:
     return path.stem.casefold()
 
 
-class Sources:
+class FilesByName:
     """Files by name. `key` gives what a file's name has in common with the name that a list gives it."""
 
     def __init__(self, files: Iterable[Path], key: Callable[[PurePath], str] = plain_stem) -> None:
@@ -80,7 +81,7 @@ class Sources:
         """A path for each listed name. A missing file gets the one expected, so that it is reported when read."""
         found = [self.find(name) for name in listed]
         if not any(found):
-            raise tree.mislaid(f"holds none of the {len(listed)} listed videos")
+            raise tree.layout_error(f"holds none of the {len(listed)} listed videos")
         return [path or tree.root / name for path, name in zip(found, listed, strict=True)]
 
 
@@ -92,3 +93,25 @@ def _only(namesakes: list[Path]) -> Path:
                 f"{first} and {other} are named for the same video, but differ. Give a folder that holds one of them."
             )
     return first
+
+
+def within_splits(records: list[core.Record]) -> list[core.Record]:
+    """Keep the published split: a group that it divides becomes one group on each side, with a warning."""
+    if divided := _divided(records, str):
+        log.warning("source videos with clips on both sides of the split: %d, such as %s", len(divided), min(divided))
+    # Groups are later compared in one letter case, and some of HMDB51's source videos differ in nothing else.
+    clashing = _divided(records, str.casefold)
+    return [
+        replace(record, group=f"{record.group}/{record.split}")
+        if record.group and record.group.casefold() in clashing
+        else record
+        for record in records
+    ]
+
+
+def _divided(records: list[core.Record], spelt: Callable[[str], str]) -> set[str]:
+    splits: dict[str, set[core.Split | None]] = defaultdict(set)
+    for record in records:
+        if record.group:
+            splits[spelt(record.group)].add(record.split)
+    return {group for group, found in splits.items() if len(found) > 1}

@@ -8,10 +8,10 @@ from pathlib import Path, PurePath
 from pydantic import Field
 
 from oddframe import core
+from oddframe_plugins.datasets.fight_clips import FIGHT
 from oddframe_plugins.datasets.frame_numbers import flagged_spans, in_seconds
-from oddframe_plugins.datasets.labelled_clips import FIGHT
 from oddframe_plugins.datasets.lists import Lists, ListsConfig
-from oddframe_plugins.datasets.tree import Sources, Tree, plain_stem, warn_of_strays
+from oddframe_plugins.datasets.tree import FilesByName, Tree, plain_stem, warn_of_strays
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class UbiFights(core.Dataset):
         warn_of_strays([path for path in tree.videos if plain_stem(path) not in stems])
         labels = {name: FIGHT if name.startswith("f") else core.NORMAL for name in sorted(stems)}
         expected = [PurePath("videos", label, f"{stems[name]}.mp4") for name, label in labels.items()]
-        for (name, label), source in zip(labels.items(), Sources(tree.videos).locate(expected, tree), strict=True):
+        for (name, label), source in zip(labels.items(), FilesByName(tree.videos).locate(expected, tree), strict=True):
             split: core.Split = "test" if name in tested else "train"
             if label == core.NORMAL or (self.config.weak and split == "train"):
                 yield core.Record(source, label, split=split)

@@ -63,8 +63,8 @@ class NpyFeatures(core.FeatureReader):
         """Of a few rounded sums, not of the bytes: features extracted twice from one video differ in the last bits."""
         array = self._mapped(source)
         parts = np.array_split(array, min(len(array), _SUMS))
-        places = np.arange(1, 1 + array.shape[-1] * (_SUMS // len(parts))).reshape(array.shape[-1], -1)
-        weights = np.sin(places**2) ** 2  # no term is negative, so none cancel
+        indices = np.arange(1, 1 + array.shape[-1] * (_SUMS // len(parts))).reshape(array.shape[-1], -1)
+        weights = np.sin(indices**2) ** 2  # no term is negative, so none cancel
         with np.errstate(all="ignore"):
             squares = (np.einsum("scd,scd->d", part, part, dtype=float) for part in parts)
             sums = [f"{total:.4e}" for part in squares for total in part @ weights]
