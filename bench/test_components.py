@@ -85,7 +85,7 @@ def test_backbone(race, model):
 )
 def test_extractor(race, built, name, settings, monkeypatch):
     detector = built(name, "linear", **settings)
-    if detector._extractor.reader:
+    if not detector._extractor.inputs.has_frames:
         pytest.skip("it reads files of features")
     encoder, module = detector._extractor.encoder, detector.extractor
     steps = random_steps(encoder.sampling, 8 * -(-encoder.workers * encoder.batch_steps // 4))  # whole batches for both

@@ -6,7 +6,9 @@ import pytest
 
 import peers
 from oddframe import core
-from oddframe.runtime.batching import Batch, Lane
+from oddframe.pipeline.analyzers import EventAnalyzer
+from oddframe.runtime.batching import Batcher
+from oddframe.video.inputs import ReadOptions
 from oddframe.video.sampling import StepSampler
 
 BARE = "a bare decode"
@@ -109,19 +111,17 @@ def test_from_python(race, footage, detector, height, seconds):
 
 def test_inference_alone(race, footage, detector):
     """The extractor and the head as a scan runs them, on steps that are already decoded."""
-    path, scanner, lane = footage(360, 60), detector._scanner(), Lane()
-    encoder = scanner.extractor.encoder
+    path, encoder, model = footage(360, 60), detector._extractor.encoder, detector._model
     sampler = StepSampler(encoder.sampling, reuse=False)
-    batches = [Batch(encoder)]
-    for step in (step for frame in core.read_video(path) for step in sampler.push(frame)):
-        batches += [Batch(encoder)] if batches[-1].full else []
-        batches[-1].add(lane, step)
+    steps = [step for frame in core.read_video(path) for step in sampler.push(frame)]
 
     def infer():
-        tracker = scanner.trackers(detector.thresholds)()
         with ThreadPoolExecutor(encoder.workers) as pool:
-            for batch in pool.map(Batch.compute, batches):
-                for _, features in batch.results():
-                    list(tracker.push(features))
+            batcher = Batcher(encoder, pool, pytest.fail, live=False)
+            analyzer = EventAnalyzer(core.read_video(path), model, model.thresholds, lambda _: batcher, ReadOptions())
+            analyzer.emit = lambda _: None
+            for step in steps:
+                batcher.put(analyzer, step)
+            batcher.drain()
 
     race("Scanning", "The model alone, on a minute", infer, {"decoding 360p": lambda: peers.bare(str(path))}, rounds=5)

@@ -16,6 +16,7 @@ from hub_server import TOKEN, Hub
 from oddframe import core
 from oddframe.cli.app import app
 from oddframe.discovery import catalog
+from oddframe.video.files import VideoFile
 
 ROOT = Path(__file__).parent.parent
 TOY = ROOT / "tests" / "toy"
@@ -70,6 +71,14 @@ def clips(tmp_path_factory):
         label = ["normal", "alarm"][index % 2]
         write_video(root / label / f"{label}-{index}.mp4", scene((label, 1.4), seed=index))
     return root
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The names of the videos that have been decoded."""
+    names, frames = [], VideoFile.__iter__
+    monkeypatch.setattr(VideoFile, "__iter__", lambda video: names.append(video.path.name) or frames(video))
+    return names
 
 
 @pytest.fixture

@@ -14,7 +14,9 @@ NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
 
 
 def source_of(name="lobby.mp4", *, labels=("alarm",), **fields):
-    return core.Source(name, "toy", core.Labels(labels), dict.fromkeys(labels, 0.5), EventConfig(), **fields)
+    return core.Source(
+        name, "toy", core.Labels(labels), dict.fromkeys(labels, 0.5), EventConfig(), live="path" not in fields, **fields
+    )
 
 
 def steps(start_s, count=1, *, labels=1):

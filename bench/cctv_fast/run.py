@@ -19,7 +19,7 @@ import numpy as np
 import folds
 import trials
 from oddframe import core
-from oddframe.data.identities import identify
+from oddframe.data.feature_cache import identify
 from oddframe.data.records import read_records
 from oddframe.discovery.catalog import installed
 from oddframe.model.extractor import FrozenExtractor

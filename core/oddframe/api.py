@@ -6,6 +6,7 @@ import copy
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -16,7 +17,6 @@ from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.model.model import Model
 from oddframe.pipeline.scan import ScanOptions, scan_files
-from oddframe.pipeline.scanner import Scanner
 from oddframe.runtime.distributed import own_device
 from oddframe.runtime.hardware import torch_thread_limit
 from oddframe.types.errors import BundleError, ConfigError, PluginError, VideoError
@@ -50,9 +50,17 @@ Paths = str | Path | Iterable[str | Path]
 class Detector:
     """Made by `core.load`. It keeps of `bundle` the weights that still fit `recipe`."""
 
-    def __init__(self, recipe: Recipe, *, name: str, bundle: Bundle | None = None, device: str = "auto") -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        *,
+        name: str,
+        bundle: Bundle | None = None,
+        device: str = "auto",
+        precision: str | None = None,
+    ) -> None:
         self.name, self.device = name, own_device(device)
-        self._base = Model.of(name, recipe, bundle, self.device)
+        self._base = Model.of(name, recipe, bundle, self.device, precision)
         """As it was loaded, trained or calibrated."""
         self._lent_head: TemporalHead | None = None
         self._edited: Model | None = None
@@ -104,23 +112,21 @@ class Detector:
 
     def scan(self, source: str | Path, **options: Unpack[ScanOptions]) -> Timeline:
         """Scan one video or folder of frames. Raises `VideoError` if it cannot be read at all."""
-        scanner, names = self._scanner(), self._source_names([source])
+        models, names = _trained([self]), self._source_names([source])
         if names != [os.fspath(source)]:
             raise VideoError(f"{source}: this folder holds videos; `scan_all` gives a timeline for each")
-        (timeline,) = scan_files(scanner, names, each_stream=False, **options)
+        ((timeline,),) = scan_files(models, names, each_stream=False, **options)
         if timeline.error:
             raise VideoError(f"{source}: {timeline.error}")
         return timeline
 
     def scan_all(self, paths: Paths, **options: Unpack[ScanOptions]) -> Iterator[Timeline]:
         """Scan files and folders, giving each video's timeline as it finishes; one that fails has its `error` set."""
-        return scan_files(self._scanner(), self._source_names(paths), **options)
+        return (timeline for (timeline,) in scan_all([self], paths, **options))
 
     def watch(self, cameras: Cameras, **options: Unpack[WatchOptions]) -> Watch:
         """Start following live cameras. Use the result in a `with` block, and iterate over it for their notices."""
-        from oddframe.pipeline.live.watch import Watch
-
-        return Watch(self._scanner(), cameras, **options)
+        return watch([self], cameras, **options)
 
     def extract(
         self, paths: Paths, *, fps: float | None = None, ray: str | None = None, progress: Progress = silent
@@ -129,7 +135,7 @@ class Detector:
         from oddframe.data.extraction import extract, listed
 
         names = self._source_names(listed([paths] if isinstance(paths, str | Path) else paths))
-        return extract(self.recipe, self._extractor, names, fps=fps, ray=ray, progress=progress)
+        return extract(self._extractor, names, fps=fps, ray=ray, progress=progress)
 
     @torch_thread_limit()
     def fit(
@@ -290,10 +296,6 @@ class Detector:
     def _head(self) -> Head:
         return self._model.head
 
-    def _scanner(self) -> Scanner:
-        model = self._model
-        return Scanner(self.name, model.recipe, model.extractor, model.head, model.thresholds)
-
     def _source_names(self, paths: Paths) -> list[str]:
         paths = [paths] if isinstance(paths, str | Path) else list(paths)
         for path in paths:
@@ -301,26 +303,56 @@ class Detector:
         return [
             os.fspath(path) if source == Path(path) else str(source)  # a file keeps the spelling it was given in
             for path in paths
-            for source in self._extractor.sources_in(Path(path)) or [Path(path)]
+            for source in self._extractor.inputs.find(Path(path)) or [Path(path)]
         ]
 
 
-def load(model: str | Path, *, settings: Mapping[str, Any] | None = None, device: str = "auto") -> Detector:
+def scan_all(
+    detectors: Sequence[Detector], paths: Paths, **options: Unpack[ScanOptions]
+) -> Iterator[tuple[Timeline, ...]]:
+    """As `Detector.scan_all`, with one decode for several detectors. Each video has a timeline from each."""
+    return scan_files(_trained(detectors), detectors[0]._source_names(paths), **options)
+
+
+def watch(detectors: Sequence[Detector], cameras: Cameras, **options: Unpack[WatchOptions]) -> Watch:
+    """As `Detector.watch`, with one connection and one decode of each camera for several detectors."""
+    from oddframe.pipeline.live.watch import Watch
+
+    return Watch(_trained(detectors), cameras, **options)
+
+
+def _trained(detectors: Sequence[Detector]) -> list[Model]:
+    """Their models, which must be able to share a source."""
+    models = [replace(detector._model, name=detector.name) for detector in detectors]
+    if not models or len({model.name for model in models}) < len(models):
+        raise ConfigError("give one detector or more, each with a `name` of its own")
+    for model in models:
+        if model.manifest and len(models) > 1 and not model.extractor.inputs.has_frames:
+            raise ConfigError(f'"{model.name}" reads files of features, so it cannot run beside another model')
+    return models
+
+
+def load(
+    model: str | Path, *, settings: Mapping[str, Any] | None = None, device: str = "auto", precision: str | None = None
+) -> Detector:
     """The detector for a name, a bundle folder, a recipe file or `hf://USER/REPO@REVISION`.
 
     `settings` change its recipe, as in `{"head.dropout": 0.3}`; a change to the extractor, the head, the labels or the
-    window's length leaves it untrained. `device` is auto, cpu, cuda or cuda:N.
+    window's length leaves it untrained. `device` is auto, cpu, cuda or cuda:N. `precision` is auto, float32,
+    float16 or int8; by default, what ODDFRAME_PRECISION says, or auto.
     """
-    detector = open_model(model, settings=settings, device=device)
+    detector = open_model(model, settings=settings, device=device, precision=precision)
     detector.check()
     return detector
 
 
-def open_model(model: str | Path, *, settings: Mapping[str, Any] | None = None, device: str = "auto") -> Detector:
+def open_model(
+    model: str | Path, *, settings: Mapping[str, Any] | None = None, device: str = "auto", precision: str | None = None
+) -> Detector:
     """Like `load`, but nothing is built yet, and no backbone is downloaded."""
     place = locate(model)
     if isinstance(place, Path) and not place.is_dir():
-        return Detector(Recipe.read(place).changed(settings or {}), name=str(model), device=device)
+        return Detector(Recipe.read(place).changed(settings or {}), name=str(model), device=device, precision=precision)
     bundle = fetch_bundle(place) if isinstance(place, Address) else read_bundle(place)
     try:
         stored = Recipe.parse(bundle.manifest.recipe)
@@ -328,7 +360,7 @@ def open_model(model: str | Path, *, settings: Mapping[str, Any] | None = None, 
         raise BundleError(f"{model} has a recipe that cannot be used: {error}") from error
     recipe = stored.changed(settings or {})
     _require_plugins(model, bundle, stored, recipe)
-    return Detector(recipe, name=str(model), bundle=bundle, device=device)
+    return Detector(recipe, name=str(model), bundle=bundle, device=device, precision=precision)
 
 
 def _require_plugins(model: str | Path, bundle: Bundle, stored: Recipe, recipe: Recipe) -> None:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from oddframe.api import Detector as Detector
     from oddframe.api import load as load
+    from oddframe.api import scan_all as scan_all
+    from oddframe.api import watch as watch
     from oddframe.data.extraction import Extracted as Extracted
     from oddframe.discovery.hooks import ComponentSpec as ComponentSpec
     from oddframe.discovery.hooks import ModelSpec as ModelSpec
@@ -65,6 +67,7 @@ if TYPE_CHECKING:
     from oddframe.types.features import Features as Features
     from oddframe.types.features import FeatureSpec as FeatureSpec
     from oddframe.types.features import Sampling as Sampling
+    from oddframe.types.frames import Box as Box
     from oddframe.types.frames import Frame as Frame
     from oddframe.types.frames import Gap as Gap
     from oddframe.types.frames import Skipped as Skipped

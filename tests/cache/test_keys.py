@@ -99,7 +99,9 @@ def test_an_edit_to_the_core_reaches_the_keys_of_what_it_can_change(python, pyte
 from oddframe import core
 from oddframe.video.inputs import ReadOptions
 detector = core.load("cctv-fast", device="cpu")
-print(detector._scanner().key(ReadOptions(), {}), detector._extractor.graph_key.name, detector._extractor.key)
+from oddframe.pipeline.scan import Scan
+((_, key),) = Scan([detector._model], [{}], ReadOptions()).result_keys()
+print(key, detector._extractor.graph_key.name, detector._extractor.key)
 """
     copy = shutil.copytree(pytestconfig.rootpath / "core", tmp_path / "core")
     monkeypatch.setenv("PYTHONPATH", str(copy))

@@ -8,9 +8,8 @@ import pytest
 
 from oddframe import core
 from oddframe.cache import store
-from oddframe.data import identities
 from oddframe.runtime import graphs
-from oddframe.video.inputs import ReadOptions
+from oddframe.video import source
 
 
 def entry(cache, number, *, age_s, suffix="steps"):
@@ -66,16 +65,16 @@ def test_a_limit_that_is_no_number_is_refused(monkeypatch, oddframe, limit):
     assert oddframe("cache").exit_code == 2
 
 
-def test_extracting_again_reads_only_what_changed(empty_cache, monkeypatch, detector, my_clips, recording):
-    monkeypatch.setattr(identities, "_SETTLED_NS", 0)
+def test_extracting_again_reads_only_what_changed(empty_cache, monkeypatch, detector, my_clips, recording, read):
+    monkeypatch.setattr(source, "_SETTLED_NS", 0)
     list(detector.extract(my_clips))
-    touched, hashing, opening = [], identities.file_sha256, ReadOptions.open
-    monkeypatch.setattr(identities, "file_sha256", lambda path: touched.append(path.name) or hashing(path))
-    monkeypatch.setattr(ReadOptions, "open", lambda reading, path: touched.append(path.name) or opening(reading, path))
+    read.clear()
+    hashing = source.file_sha256
+    monkeypatch.setattr(source, "file_sha256", lambda path: read.append(path.name) or hashing(path))
     (my_clips / "alarm" / "alarm-1.mp4").write_bytes(recording.read_bytes())
     assert sorted(each.steps for each in detector.extract(my_clips)) == [7] * 19 + [100]
     detector.evaluate(my_clips)
-    assert touched == ["alarm-1.mp4"] * 2
+    assert read == ["alarm-1.mp4"] * 2
 
 
 def test_two_runs_share_a_cache(empty_cache, toy_model, detector, my_clips):

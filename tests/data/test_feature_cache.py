@@ -5,21 +5,16 @@ from toy_plugin.parts import Colour
 from footage import scene, write_video
 from oddframe import core
 from oddframe.data import feature_cache
-from oddframe.video.inputs import ReadOptions
 
 
 @pytest.fixture
-def decoded(empty_cache, monkeypatch):
+def decoded(empty_cache, read):
     """Runs a short training, and gives the names of the videos that it had to decode."""
-    opened, really_open = [], ReadOptions.open
-    monkeypatch.setattr(
-        ReadOptions, "open", lambda reading, path: opened.append(path.name) or really_open(reading, path)
-    )
 
     def train(data, **settings):
-        opened.clear()
+        read.clear()
         core.load("toy", settings={"training.epochs": 1, **settings}, device="cpu").fit(data)
-        return sorted(opened)
+        return sorted(read)
 
     return train
 

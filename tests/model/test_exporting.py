@@ -11,11 +11,9 @@ from footage import scene, write_video
 from oddframe import core
 from oddframe.model import onnx_file as exporting
 from oddframe.model.windows import Windower, score_windows
-from oddframe.pipeline.runner import _steps
 from oddframe.runtime.graphs import onnxruntime
 from oddframe.types.recipe import WindowConfig
-from oddframe.video.inputs import ReadOptions
-from oddframe.video.sampling import Step
+from oddframe.video.sampling import StepSampler
 from street import street
 
 
@@ -23,9 +21,9 @@ def exported_scores(path, video):
     """With nothing from the model but the file."""
     session = onnxruntime.InferenceSession(path)
     sampling = core.Sampling(**json.loads(session.get_modelmeta().custom_metadata_map["sampling"]))
-    steps = np.array(
-        [step.pictures for step in _steps(core.read_video(video), sampling, ReadOptions()) if isinstance(step, Step)]
-    )
+    sampler = StepSampler(sampling)
+    steps = [step.pictures for frame in core.read_video(video) for step in sampler.push(frame)]
+    steps = np.array([*steps, *(step.pictures for step in sampler.flush())])
     return session.run(["scores"], {"steps": steps})[0]
 
 

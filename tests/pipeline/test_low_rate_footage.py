@@ -9,7 +9,7 @@ import pytest
 from footage import write_video
 from http_camera import HttpCamera
 from oddframe import core
-from oddframe.pipeline.live.scheduler import Place
+from oddframe.pipeline.live.scheduler import Turn
 from street import street
 
 TOO_LOW = "the frame rate is too low"
@@ -51,8 +51,8 @@ def test_a_quick_scan_has_the_gap_too(fast, videos):
 
 
 def test_a_watch_reports_the_gap_that_a_scan_does(fast, videos, monkeypatch):
-    monkeypatch.setattr(Place, "LATE_S", 120)
-    monkeypatch.setattr(Place, "LATEST_S", 120)
+    monkeypatch.setattr(Turn, "LATE_S", 120)
+    monkeypatch.setattr(Turn, "LATEST_S", 120)
     notices = []
     with HttpCamera() as camera, fast.watch(camera.serve("/s", (videos / "drops.ts").read_bytes(), 404)) as watch:
         for _, notice in watch:

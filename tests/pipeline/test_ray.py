@@ -18,21 +18,21 @@ pytest.importorskip("ray", reason="needs pip install '.[ray]'")
 SITE = """
 import os, signal, sys
 if any("default_worker" in word for word in sys.orig_argv):
-    from oddframe.pipeline.portable import PortableExtractor
-    from oddframe.video.inputs import ReadOptions
+    from oddframe.pipeline.cluster import PortableExtractor
+    from oddframe.video.files import VideoFile
 
     def log(what):
         with open(os.environ["WORKER_LOG"], "a") as file:
             print(os.getpid(), os.environ["RAY_RAYLET_PID"], what, file=file)
 
-    def opened(reading, path, really=ReadOptions.open):
-        log(path.name)
+    def opened(video, really=VideoFile.__iter__):
+        log((path := video.path).name)
         tries = open(os.environ["WORKER_LOG"]).read().count(path.name)
         if path.stem == "fatal" or (path.stem == "unlucky" and tries == 1):
             os.kill(os.getpid(), signal.SIGKILL)
-        return really(reading, path)
+        return really(video)
 
-    ReadOptions.open = opened
+    VideoFile.__iter__ = opened
     PortableExtractor.on = lambda *arguments, really=PortableExtractor.on: log("model") or really(*arguments)
 """
 
@@ -92,7 +92,7 @@ def test_workers_fill_the_cache(cluster, detector, toy_model, tmp_path, monkeypa
     done, log = cluster("extract", toy_model, tmp_path)
     assert ([line["steps"] for line in parsed(done.stdout)], done.returncode) == ([5] * 4, 0), done.stderr
     assert sum(what != "model" for _, _, what in log) == 4
-    monkeypatch.delattr("oddframe.video.inputs.ReadOptions.open")
+    monkeypatch.setattr("oddframe.video.files.VideoFile.__iter__", None)
     assert [len(each.read()) for each in detector.extract(tmp_path)] == [5] * 4
 
 

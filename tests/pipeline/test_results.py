@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,8 @@ from PIL import Image
 
 from footage import packets_of, scene, write_video, zero_bytes
 from oddframe import core
-from oddframe.pipeline import scanner
-from oddframe.video.inputs import ReadOptions
-
-
-@pytest.fixture
-def read(monkeypatch):
-    """The names of the videos that are opened."""
-    opened, really_open = [], ReadOptions.open
-    monkeypatch.setattr(
-        ReadOptions, "open", lambda reading, path: opened.append(path.name) or really_open(reading, path)
-    )
-    return opened
+from oddframe.pipeline import scan
+from oddframe.video.files import VideoFile
 
 
 def lines(timelines):
@@ -121,27 +112,32 @@ def test_a_second_scan_does_not_take_the_first_ones_output_for_footage(oddframe,
     assert "1 event in 1 video " in oddframe("scan", tmp_path / "clips", "--model", toy_model).stderr
 
 
-def test_results_of_format_1_open(pytestconfig, tmp_path):
+def test_results_of_format_1_open(tmp_path):
     """The JSON is as format 1 wrote it. The steps are laid out here by hand: start, end, any label, each label."""
-    (stored,) = shutil.copytree(pytestconfig.rootpath / "tests" / "storage" / "format-1", tmp_path / "out").glob(
-        "*/*.json"
-    )
+    (stored,) = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "out").glob("*/*.json")
     np.save(stored.with_suffix(".npy"), [[0, 7.6, 0.1, 0.1], [7.6, 12.2, 0.9979336, 0.9979336], [12.2, 20, 0.1, 0.1]])
     (timeline,) = core.read_scans(tmp_path / "out")
     assert (timeline.duration_s, timeline.events[0].label, timeline.started_at) == (pytest.approx(20), "alarm", None)
     assert timeline.label_scores["alarm"].max() == pytest.approx(timeline.events[0].score)
+    (again,), (event,) = core.read_scans(tmp_path / "out"), timeline.events
+    assert (len(event.id), event.camera) == (20, Path(timeline.source).stem)
+    assert [(each.about.id, each.over) for each in again.notices] == [(event.id, False), (event.id, True)]
 
 
-def test_a_result_is_kept_before_a_long_file_is_begun(detector, recording, tmp_path, monkeypatch):
+def test_a_result_is_kept_while_a_long_file_is_still_being_read(detector, recording, tmp_path, monkeypatch):
     monkeypatch.setenv("ODDFRAME_THREADS", "1")  # or they would be scanned side by side
-    long = tmp_path / "long.mp4"
-    long.write_bytes(bytes(10**7))
-    kept, really_open = [], ReadOptions.open
-    monkeypatch.setattr(
-        ReadOptions, "open", lambda *given: kept.append(len(list(core.read_scans(tmp_path)))) or really_open(*given)
-    )
+    (long := tmp_path / "long.mp4").write_bytes(bytes(10**7))
+    kept, frames, until_s = [], VideoFile.__iter__, time.monotonic() + 60
+
+    def waiting(video):
+        while video.path == long and not kept and time.monotonic() < until_s:
+            kept.extend(core.read_scans(tmp_path))
+            time.sleep(0.01)
+        return frames(video)
+
+    monkeypatch.setattr(VideoFile, "__iter__", waiting)
     list(detector.scan_all([recording, long], out=tmp_path))
-    assert kept == [0, 1]
+    assert [each.source for each in kept] == [str(recording)]
 
 
 def test_a_loop_of_links_costs_only_itself(detector, recording, tmp_path):
@@ -161,8 +157,7 @@ def test_frames_that_are_links_are_done_again_when_renumbered(detector, tmp_path
 
 def test_other_code_for_reading_is_done_again(detector, recording, tmp_path, read, monkeypatch):
     detector.scan(recording, out=tmp_path)
-    digest = scanner.code_digest
-    monkeypatch.setattr(scanner, "code_digest", lambda name: "edited" if name == "oddframe.video" else digest(name))
+    monkeypatch.setattr(scan, "code_digest", lambda name: "edited")
     detector.scan(recording, out=tmp_path)
     assert len(read) == 2
 

@@ -8,7 +8,6 @@ from PIL import Image
 
 from footage import COLOURS, plain, scene, write_video
 from oddframe import core
-from oddframe.pipeline import side_by_side
 
 
 def test_the_event_is_found_at_its_time(detector, recording):
@@ -79,9 +78,7 @@ def test_a_head_that_scores_steps_gives_exact_times(clips, recording):
     assert [(event.start_s, event.end_s) for event in detector.scan(recording).events] == [(8, 12)]
 
 
-def test_files_that_are_scanned_side_by_side_give_what_each_gives_alone(detector, recording, clips, monkeypatch):
-    monkeypatch.setattr(side_by_side, "cores", lambda: 3)
-    monkeypatch.setattr(side_by_side, "_RUN_FILES", 2)
+def test_files_that_are_scanned_side_by_side_give_what_each_gives_alone(detector, recording, clips):
     paths, threads = [recording, *sorted(clips.rglob("*.mp4")), clips / "gone.mp4", recording], set()
     together = list(detector.scan_all(paths, progress=lambda *_: threads.add(threading.current_thread())))
     assert ([each.source for each in together], threads) == (list(map(str, paths)), {threading.current_thread()})
@@ -96,10 +93,9 @@ def test_files_that_are_scanned_side_by_side_give_what_each_gives_alone(detector
 
 @pytest.mark.parametrize("at_once", [1, 2])
 def test_progress_rises_to_the_whole(detector, recording, clips, monkeypatch, at_once):
-    monkeypatch.setattr(side_by_side, "cores", lambda: at_once)
-    monkeypatch.setattr(side_by_side, "_RUN_FILES", 1)
+    monkeypatch.setenv("ODDFRAME_THREADS", str(at_once))
     shares = []
-    list(detector.scan_all([recording, clips], progress=lambda stage, done: shares.append(done)))
+    list(detector.scan_all([recording, *[clips] * 6], progress=lambda stage, done: shares.append(done)))
     assert shares == sorted(shares)
     assert 0 <= shares[0] < shares[len(shares) // 3] < shares[-1] == 1
 

@@ -12,7 +12,6 @@ from av.stream import Disposition
 from footage import COLOURS, plain, read_all, scene, write_streams, write_video
 from http_camera import HttpCamera
 from oddframe import core
-from oddframe.pipeline import scan as scanning
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +49,12 @@ def test_clips_tables_and_the_report_are_of_the_right_stream(oddframe, toy_model
         assert max(frame.to_array()[..., 0].mean() for frame in read_all(path)[0]) > 180
 
 
-def test_each_streams_result_is_kept_apart(detector, two, tmp_path, monkeypatch):
+def test_each_streams_result_is_kept_apart(detector, two, tmp_path, read):
     path = two.rename(two.with_stem("long" * 30))
     first = [each.to_dict() for each in detector.scan_all(path, out=tmp_path / "kept")]
-    scanned, side_by_side = [], scanning.side_by_side
-    monkeypatch.setattr(scanning, "side_by_side", lambda *given: scanned.extend(given[1]) or side_by_side(*given))
+    read.clear()
     assert [each.to_dict() for each in detector.scan_all(path, out=tmp_path / "kept")] == first
-    assert (scanned, [len(each["events"]) for each in first]) == ([str(path)], [0, 1])
+    assert (read, [len(each["events"]) for each in first]) == ([path.name], [0, 1])
 
 
 def test_what_gives_one_result_asks_which_stream(detector, two):

@@ -11,7 +11,7 @@ import pytest
 import recordings
 from footage import packets_of, plain, read_all, scene, textured, write_video, zero_bytes
 from oddframe import core
-from oddframe.runtime.batching import Batch, Encoder, Lane
+from oddframe.runtime.batching import Batcher, Encoder, Lane
 from oddframe.video.files import VideoFile
 from oddframe.video.sampling import Step
 from street import texture
@@ -165,17 +165,18 @@ def test_a_slow_change_adds_up_in_a_quick_scan_too(detector, tmp_path):
 
 def test_progress_moves_through_a_skipped_stretch(tmp_path):
     path = write_video(tmp_path / "still.mp4", itertools.repeat(next(textured(1)), 600), g=10, bf=0)
-    shares = []
-    core.load("cctv-fast").scan(path, quick=True, progress=lambda _, share: shares.append(share))
+    shares, video = [], VideoFile(path, None, quick=True)
+    video.on_skip = lambda: shares.append(video.done)
+    list(video)
     assert len(set(shares)) > 20
 
 
-def test_steps_that_wait_to_repeat_another_hold_no_pictures():
-    batch, picture = Batch(None), np.zeros((8, 8, 3), np.uint8)
+def test_steps_that_wait_to_repeat_another_hold_no_pictures(detector):
+    batcher, picture = Batcher(detector._extractor.encoder, None, None, live=False), np.zeros((8, 8, 3), np.uint8)
     held = weakref.ref(picture)
-    batch.add(Lane(), Step(0, 1, [picture], repeats=True))
+    batcher.put(Lane(), Step(0, 1, [picture], repeats=True))
     del picture
-    assert (len(batch), held()) == (1, None)
+    assert held() is None
 
 
 @pytest.mark.parametrize("suffix", ["flv", "mkv"])

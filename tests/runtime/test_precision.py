@@ -149,7 +149,7 @@ def test_precisions_share_no_graph_or_feature_but_do_share_a_model(wide, clips, 
 def half_device(request, monkeypatch):
     """The CPU stands in for a GPU, with its own float16."""
     if request.param == "cpu":
-        monkeypatch.setattr(frozen, "offer_for", lambda _: Offer("float16"))
+        monkeypatch.setattr(frozen, "offer_for", lambda *_: Offer("float16"))
         monkeypatch.setattr(frozen.FrozenExtractor, "_compile", lambda _: None)
     elif not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

@@ -20,6 +20,14 @@ Fps = Annotated[
     float | None, typer.Option(help="Frame rate of sources with no timestamps: raw streams and folders of frames.")
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[
+    str | None, typer.Option(help="auto, float32, float16 or int8. By default, ODDFRAME_PRECISION or auto.")
+]
+Models = Annotated[list[str] | None, typer.Option("--model", help=f"{MODEL_HELP} Repeatable; decoding is shared.")]
+Find = Annotated[list[str] | None, typer.Option(metavar="TEXT", help='Look for this, as in "a car crash".')]
+Normal = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="Flag what departs from this footage of the same camera.")
+]
 Ignore = Annotated[
     list[str] | None, typer.Option(metavar="L,T,R,B", help="Do not look at this region; shares of the picture, 0 to 1.")
 ]

@@ -13,13 +13,9 @@ from oddframe.cli.terminal import showing_progress
 
 def scan(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Videos, folders of videos or of frames.")],
-    model: Annotated[
-        str | None, typer.Option(help=f"{options.MODEL_HELP} By default, {options.DEFAULT_MODEL}.")
-    ] = None,
-    find: Annotated[list[str] | None, typer.Option(metavar="TEXT", help='Look for this, as in "a car crash".')] = None,
-    normal: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="Flag what departs from this footage of the same camera.")
-    ] = None,
+    model: options.Models = None,
+    find: options.Find = None,
+    normal: options.Normal = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each video.")] = False,
     threshold: Annotated[float | None, typer.Option(help="From 0 to 1, in place of the model's own.")] = None,
     ignore: options.Ignore = None,
@@ -43,17 +39,21 @@ def scan(
     overwrite: sinks.Overwrite = False,
     fps: options.Fps = None,
     device: options.Device = "auto",
+    precision: options.Precision = None,
 ) -> None:
     """Find incidents in videos, and print when they happen."""
+    from oddframe.api import scan_all
+
     began_s, regions = time.monotonic(), options.parse_regions(ignore)
     # The report first, so that the others may write inside its folder; then clips, whose paths the rest carry.
     destinations = {"report": report, "clips": clips, "csv": csv, "scores": scores, "webhook": webhook, "mqtt": mqtt}
     with sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened:
-        (detector,), unlearnt = open_detectors(
-            [model] if model is not None else [], find or [], normal or [], fps=fps, device=device, precision=None
+        detectors, unlearnt = open_detectors(
+            model or [], find or [], normal or [], fps=fps, device=device, precision=precision
         )
         with showing_progress() as progress:
-            timelines = detector.scan_all(
+            timelines = scan_all(
+                detectors,
                 paths,
                 fps=fps,
                 threshold=threshold,
@@ -66,6 +66,8 @@ def scan(
                 sinks=opened,
                 progress=progress,
             )
-            failed = print_timelines(timelines, detector.labels, as_json=as_json, began_s=began_s)
+            failed = print_timelines(
+                timelines, [label for each in detectors for label in each.labels], as_json=as_json, began_s=began_s
+            )
     if failed or unlearnt:
         raise typer.Exit(1)

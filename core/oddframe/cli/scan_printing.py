@@ -3,8 +3,8 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from oddframe.cli.terminal import clock, counted, printable, say
 
@@ -15,25 +15,29 @@ if TYPE_CHECKING:
 _Row = tuple[str, str, str, str, str]
 
 
-def print_timelines(timelines: Iterable[Timeline], labels: Sequence[str], *, as_json: bool, began_s: float) -> int:
-    """Gives the number that could not be read."""
+def print_timelines(
+    videos: Iterable[Sequence[Timeline]], labels: Sequence[str], *, as_json: bool, began_s: float
+) -> int:
+    """Each video has a timeline from each model. Gives the number of videos that some model could not examine."""
     label_width = max(map(len, [*labels, "no events"]))
     count: Counter[str] = Counter()
     footage_s = skipped_s = 0.0
-    for timeline in timelines:
-        for note in timeline.notes:
-            say(f"note: {printable(timeline.source)}: {note}")
-        if timeline.error:
-            say(f"error: {printable(timeline.source)}: {timeline.error}")
+    for timelines in videos:
+        video = _as_json(timelines)
+        for note in video["notes"]:
+            say(f"note: {printable(video['source'])}: {note}")
+        if video["error"]:
+            say(f"error: {printable(video['source'])}: {video['error']}")
         if as_json:
-            print(json.dumps(timeline.to_dict()), flush=True)
+            print(json.dumps(video), flush=True)
         else:
             heading = [] if count else [("START", "END", "FOUND", "SCORE", "VIDEO")]
-            for start, end, found, score, source in heading + _rows(timeline):
+            for start, end, found, score, source in heading + _rows(timelines):
                 print(printable(f"{start:<10} {end:<10} {found:<{label_width}}  {score:<5}  {source}"), flush=True)
-        count["failed" if timeline.error else "read"] += 1
-        count.update(events=len(timeline.events), gaps=len(timeline.gaps))
-        footage_s, skipped_s = footage_s + (timeline.duration_s or 0), skipped_s + _skipped_s(timeline)
+        count["failed" if video["error"] else "read"] += 1
+        count.update(events=len(video["events"]), gaps=len(video["gaps"]))
+        footage_s += max(timeline.duration_s or 0 for timeline in timelines)
+        skipped_s += max(map(_skipped_s, timelines))
     summary = [
         f"{counted(count['events'], 'event')} in {counted(count['read'], 'video')} ({clock(footage_s)})",
         f"scanned in {time.monotonic() - began_s:.1f} s",
@@ -45,25 +49,63 @@ def print_timelines(timelines: Iterable[Timeline], labels: Sequence[str], *, as_
     return count["failed"]
 
 
-def _rows(timeline: Timeline) -> list[_Row]:
-    source = timeline.source
-    if timeline.duration_s is None:
-        return [("", "", "NOT READ", "", f"{source} ({timeline.error})")]
+def _as_json(timelines: Sequence[Timeline]) -> dict[str, Any]:
+    """One line for a video. With several models, each event names its model, and so does a gap that not all have."""
+    lines = [timeline.to_dict() for timeline in timelines]
+    if len(lines) == 1:
+        return lines[0]
+    read = [line for line in lines if not line["error"]] or lines
+    events = [event | {"model": line["model"]} for line in lines for event in line["events"]]
+    gaps = [
+        gap | ({"model": name} if name else {}) for gap, name in _by_model(timelines, lambda it: it.to_dict()["gaps"])
+    ]
+    errors = _by_model(timelines, lambda it: [it.error] if it.error else [])
+    return read[0] | {
+        "model": " + ".join(line["model"] for line in lines),
+        "score": max((line["score"] for line in read if not line["error"]), default=None),
+        "error": "; ".join(f"{name}: {error}" if name else error for error, name in errors) or None,
+        "events": sorted(events, key=lambda event: event["start_s"]),
+        "gaps": sorted(gaps, key=lambda gap: gap["start_s"]),
+    }
+
+
+def _by_model[T](timelines: Sequence[Timeline], items_of: Callable[[Timeline], list[T]]) -> list[tuple[T, str]]:
+    """What all the models have comes once, with no name. The rest comes with its model's."""
+    items = [{repr(item): item for item in items_of(timeline)} for timeline in timelines]
+    shared = {key: item for key, item in items[0].items() if all(key in others for others in items)}
+    own = [
+        (item, it.model)
+        for it, its in zip(timelines, items, strict=True)
+        for key, item in its.items()
+        if key not in shared
+    ]
+    return [*((item, "") for item in shared.values()), *own]
+
+
+def _rows(timelines: Sequence[Timeline]) -> list[_Row]:
+    source, read = timelines[0].source, [timeline for timeline in timelines if not timeline.error]
+    errors = _by_model(timelines, lambda it: [it.error] if it.error else [])
+    unread = [("", "", "NOT READ", "", f"{source} ({name and f'by {name}: '}{error})") for error, name in errors]
+    if not read:
+        return unread
     found = [
-        (event.start_s, event.end_s, event.label, f"{event.score:.2f}", source + _remarks(event, timeline))
+        (event.start_s, event.end_s, event.label, f"{event.score:.2f}", source + _remarks(event, timeline) + by)
+        for timeline in read
+        for by in [f" (by {timeline.model})" * (len(timelines) > 1)]
         for event in timeline.events
     ]
-    for gap in timeline.gaps:  # at least as long as the clock's last digit
+    quiet, gaps = not found, _by_model(timelines, lambda it: it.gaps)
+    for gap, name in gaps:  # at least as long as the clock's last digit
         end_s = max(gap.end_s, gap.start_s + 0.1)
-        found.append((gap.start_s, end_s, "GAP", "", f"{source} (not examined: {gap.reason})"))
+        found.append((gap.start_s, end_s, "GAP", "", f"{source} (not examined{name and f' by {name}'}: {gap.reason})"))
     rows = [(clock(start_s), clock(end_s), label, score, name) for start_s, end_s, label, score, name in sorted(found)]
-    if not timeline.events:  # with no times, since those would cover the gaps
-        partly = " (in what was examined)" if timeline.gaps else ""
-        rows.insert(0, ("", "", "no events", f"{timeline.score:.2f}", source + partly))
-    if timeline.skipped:
-        amount = f"{clock(_skipped_s(timeline))} of {clock(timeline.duration_s)}"
+    if quiet:  # with no times, since those would cover the gaps
+        partly = " (in what was examined)" if gaps or unread else ""
+        rows.insert(0, ("", "", "no events", f"{max(it.score or 0 for it in read):.2f}", source + partly))
+    if read[0].skipped:
+        amount = f"{clock(_skipped_s(read[0]))} of {clock(read[0].duration_s or 0)}"
         rows.append(("", "", "SKIPPED", "", f"{source} (not examined: {amount}; --json says which)"))
-    return rows
+    return rows + unread
 
 
 def _skipped_s(timeline: Timeline) -> float:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddframe.cli import options, sinks
+from oddframe.cli.detectors import open_detectors
 from oddframe.cli.signals import abandon_failed_stdout, until_stopped
 from oddframe.cli.terminal import say
 from oddframe.pipeline.interrupts import uninterrupted
@@ -28,7 +29,9 @@ def watch(
         list[str] | None,
         typer.Argument(metavar="URL...", help="rtsp://, http(s):// or webcam://N. ${NAME} is an environment variable."),
     ] = None,
-    model: Annotated[str, typer.Option(help=options.MODEL_HELP)] = options.DEFAULT_MODEL,
+    model: options.Models = None,
+    find: options.Find = None,
+    normal: options.Normal = None,
     cameras: Annotated[
         list[str] | None, typer.Option(metavar="FILE.toml", help="A list of cameras to watch. Repeatable.")
     ] = None,
@@ -43,20 +46,25 @@ def watch(
     sink: sinks.Others = None,
     settings: sinks.Settings = None,
     overwrite: sinks.Overwrite = False,
+    fps: options.Fps = None,
     device: options.Device = "auto",
+    precision: options.Precision = None,
 ) -> None:
     """Follow live cameras, and print each event and outage as it starts and as it ends."""
-    from oddframe.api import open_model
+    from oddframe.api import watch as watch_cameras
     from oddframe.pipeline.live.cameras import Camera, read_cameras
 
     wanted = [*map(Camera, urls or []), *(each for path in dict.fromkeys(cameras or []) for each in read_cameras(path))]
     if not wanted:
         raise ConfigError("give a camera's address, or --cameras and a file that lists some")
-    detector, regions = open_model(model, device=device), options.parse_regions(ignore)
+    regions = options.parse_regions(ignore)
+    detectors, unlearnt = open_detectors(
+        model or [], find or [], normal or [], fps=fps, device=device, precision=precision
+    )
     destinations = {"clips": clips, "csv": csv, "scores": scores, "webhook": webhook, "mqtt": mqtt}
     with (
         sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened,
-        detector.watch(wanted, threshold=threshold, ignore=regions, sinks=opened) as watching,
+        watch_cameras(detectors, wanted, threshold=threshold, ignore=regions, sinks=opened) as watching,
     ):
         printer = _Printer(watching, has_sinks=bool(opened))
         with until_stopped():
@@ -68,7 +76,7 @@ def watch(
         say(f"error: the sink {type(each).__name__} was too slow, and its output may be incomplete")
     if printer.error:
         raise printer.error
-    if watching.behind:
+    if watching.behind or unlearnt:
         raise typer.Exit(1)
 
 

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.data.feature_cache import CachedVideo, FeatureCache, caching
-from oddframe.data.identities import identify
 from oddframe.data.intervals import LabelledInterval, intervals_of
 from oddframe.interfaces.dataset import Record, Split
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.types.errors import DataError, VideoError
 from oddframe.types.progress import Progress
 from oddframe.types.timeline import breaks_in
+from oddframe.video.inputs import ReadOptions
 from oddframe.video.source import check_fps
 
 log = logging.getLogger(__name__)
@@ -63,27 +63,23 @@ def load_clips(
         by_source[spellings.setdefault(record.source.resolve(), record.source)].append(record)
     intervals = {source: intervals_of(listed) for source, listed in by_source.items()}
 
-    identities, failed = {}, {}
-    for count, source in enumerate(by_source, start=1):
+    opened, identities, failed = {}, {}, {}
+    for count, (source, listed) in enumerate(by_source.items(), start=1):
+        duration_s = next((record.duration_s for record in listed if record.duration_s), None)
         try:
-            identities[source] = identify(source, extractor)
+            identities[source] = (media := extractor.inputs.open(source, ReadOptions(fps), duration_s)).identity()
+            opened[identities[source].digest] = media
         except VideoError as error:
             failed[str(source)] = str(error)
         progress("reading files", count / len(by_source))
     with caching():
         cache = FeatureCache(extractor, fps, pixels=pixels)
-        lengths_s = {
-            source: next((each.duration_s for each in by_source[source] if each.duration_s), None)
-            for source in identities
-        }
-        entries = {source: cache.entry(known.digest, lengths_s[source]) for source, known in identities.items()}
-        sources = {entry: (source, lengths_s[source]) for source, entry in entries.items()}
-        videos = cache.fill(sources, partial(progress, "decoding" if pixels else "extracting features"))
+        videos = cache.fill(opened, partial(progress, "decoding" if pixels else "extracting features"))
 
     clips: list[Clip] = []
     remarks: dict[str, list[Path]] = defaultdict(list)
     for source, identity in identities.items():
-        video = videos[entries[source]]
+        video = videos[identity.digest]
         if isinstance(video, str):
             failed[str(source)] = video
             continue

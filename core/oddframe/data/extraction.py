@@ -10,16 +10,14 @@ from pathlib import Path
 
 from oddframe.cache.store import cache_folder, limit_bytes
 from oddframe.data.feature_cache import CachedVideo, FeatureCache, caching
-from oddframe.data.identities import identify
 from oddframe.data.records import read_records
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.pipeline.cluster import Work, check_address, spread
-from oddframe.pipeline.portable import PortableExtractor
+from oddframe.pipeline.cluster import PortableExtractor, Work, check_address, spread
 from oddframe.types.errors import ConfigError, VideoError
 from oddframe.types.features import Features
 from oddframe.types.frames import Gap
 from oddframe.types.progress import Progress
-from oddframe.types.recipe import Recipe
+from oddframe.video.inputs import ReadOptions
 from oddframe.video.source import check_fps
 
 log = logging.getLogger(__name__)
@@ -64,7 +62,6 @@ def listed(paths: Iterable[str | Path]) -> Iterator[str | Path]:
 
 
 def extract(
-    recipe: Recipe,
     extractor: FrozenExtractor,
     names: Sequence[str],
     *,
@@ -76,17 +73,17 @@ def extract(
     check_fps(fps)
     if ray is not None:
         check_address(ray)
-    if extractor.reader:
-        raise ConfigError("this model reads files of features, so there is nothing to extract")
     if not (extractor.taught_by or extractor.cached_graph or extractor.module.pretrained):
         raise ConfigError(f'the extractor "{extractor.part.name}" has only random weights; train the model first')
+    _ = extractor.encoder  # raises if it takes no video
     with caching():
         cache, report = FeatureCache(extractor, fps, pixels=False), partial(progress, "extracting features")
     if ray is None:
-        return _extracted(_here(cache, extractor, names, report))
-    portable = PortableExtractor.of(recipe, extractor)
-    prepare = partial(_in_worker, portable, fps, cache_folder("").absolute(), cache.folder.absolute())
-    work = Work(prepare, lambda _, why: (None, why), [portable.package], gpu=extractor.device != "cpu")
+        return _extracted(_here(cache, extractor, fps, names, report))
+    prepare = partial(
+        _in_worker, PortableExtractor(extractor), fps, cache_folder("").absolute(), cache.folder.absolute()
+    )
+    work = Work(prepare, lambda _, why: (None, why), [extractor.package], gpu=extractor.device != "cpu")
     return _extracted(_on_a_cluster(cache, work, names, ray, report))
 
 
@@ -104,20 +101,25 @@ def _extracted(found: Iterator[tuple[str, CachedVideo | str]]) -> Iterator[Extra
 
 
 def _here(
-    cache: FeatureCache, extractor: FrozenExtractor, names: Sequence[str], progress: Callable[[float], None]
+    cache: FeatureCache,
+    extractor: FrozenExtractor,
+    fps: float | None,
+    names: Sequence[str],
+    progress: Callable[[float], None],
 ) -> Iterator[tuple[str, CachedVideo | str]]:
     def share(done: float) -> None:
         progress((first + done * len(some)) / len(names))
 
     for first in range(0, len(names), _AT_ONCE):
-        some, entries, errors = names[first : first + _AT_ONCE], {}, {}
+        some, entries, opened, errors = names[first : first + _AT_ONCE], {}, {}, {}
         for name in some:
             try:
-                entries[name] = identify(Path(name), extractor).digest
+                entries[name] = (source := extractor.inputs.open(Path(name), ReadOptions(fps))).identity().digest
+                opened[entries[name]] = source
             except VideoError as error:
                 errors[name] = str(error)
         with caching():
-            videos = cache.fill({entry: (Path(name), None) for name, entry in entries.items()}, share)
+            videos = cache.fill(opened, share)
         yield from ((name, errors.get(name) or videos[entries[name]]) for name in some)
 
 
@@ -130,11 +132,8 @@ def _on_a_cluster(
 ) -> Iterator[tuple[str, CachedVideo | str]]:
     """Workers write into this machine's cache, and say only under which entry, or why not."""
     for count, (index, (entry, why)) in enumerate(spread(address, work, [Path(name).absolute() for name in names]), 1):
-        video = cache.find(entry) if entry else None
-        if video:
-            cache.count(video)
         progress(count / len(names))
-        yield names[index], video or why or "its features did not reach this machine's cache"
+        yield names[index], cache.written(entry) if entry else why
 
 
 def _in_worker(
@@ -147,11 +146,11 @@ def _in_worker(
     if cache.folder != folder:
         raise ConfigError(
             f"{platform.node()} would cache other features than this machine reads; "
-            "ODDFRAME_PRECISION=float32 makes all machines agree"
+            "--precision float32 makes all machines agree"
         )
 
     def one(path: Path) -> tuple[str | None, str]:
-        ((_, video),) = _here(cache, extractor, [str(path)], lambda _: None)
+        ((_, video),) = _here(cache, extractor, fps, [str(path)], lambda _: None)
         return (None, video) if isinstance(video, str) else (video.path.stem, "")
 
     return one

@@ -5,10 +5,11 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +17,17 @@ from numpy.typing import NDArray
 from oddframe.cache.keys import cache_key, code_digest, library_version
 from oddframe.cache.store import Lease, cache_folder, touch
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.pipeline.runner import Ended, Item, encode_sources
+from oddframe.pipeline.analyzers import End, FeatureAnalyzer
+from oddframe.pipeline.runner import Batchers, Runner
 from oddframe.runtime.batching import Encoder, random_steps
 from oddframe.types.errors import OddframeError, VideoError
+from oddframe.types.events import Event
 from oddframe.types.features import Features, FeatureSpec
-from oddframe.types.frames import Gap
+from oddframe.types.frames import Break, Gap
+from oddframe.types.notices import Notice
 from oddframe.video.inputs import ReadOptions
+from oddframe.video.source import FileSource, Identity
 from oddframe_registry.files import replacing
-
-Source = tuple[Path, float | None]
-"""A path, and the length of the video behind it if that is stated."""
 
 
 @dataclass(frozen=True)
@@ -72,47 +74,49 @@ class FeatureCache:
     def __init__(
         self, extractor: FrozenExtractor, fps: float | None, *, pixels: bool, root: Path | None = None
     ) -> None:
-        self._extractor, self._fps = extractor, fps
+        self._extractor, self._options = extractor, ReadOptions(fps, reuse=not pixels)
         self.lease = None if root else Lease()
         root = root or cache_folder("")
-        self._pixels: Encoder | None = None
+        self._encoder: Encoder | None = None
         self._features = extractor.features
-        if extractor.reader:
+        if not extractor.inputs.has_frames:
             self.folder = root / "features" / cache_key(extractor.key, extractor.code, fps)
         elif pixels:
             sampling = extractor.module.sampling
             self._features = FeatureSpec(dim=math.prod(sampling.step_shape), space="pixels")
-            self._pixels = Encoder(_as_rows, sampling, self._features)
+            self._encoder = Encoder(_as_rows, sampling, self._features)
             self.folder = root / "pixels" / cache_key(_reading_code(), sampling.model_dump(), fps)
         else:
+            self._encoder = extractor.encoder
             reading = [_reading_code(), extractor.encoder.sampling.model_dump(), fps]
             described = [extractor.key, self._features.model_dump(), *reading]
             self.folder = _generation(root / "features" / cache_key(*described), extractor.encoder)
         values = ("values", "u1" if pixels else "<f4", self._features.shape)
         self._row = np.dtype([("start_s", "<f8"), ("end_s", "<f8"), values])
 
-    def entry(self, digest: str, duration_s: float | None) -> str:
-        """The name that a source is kept under. Only a file of features takes its times from a stated length."""
-        return cache_key(digest, duration_s) if self._extractor.reader else digest
-
-    def fill(self, sources: Mapping[str, Source], progress: Callable[[float], None]) -> dict[str, CachedVideo | str]:
-        """For each entry, its steps, extracted now if need be, or why there are none."""
+    def fill(
+        self, sources: Mapping[str, FileSource], progress: Callable[[float], None]
+    ) -> dict[str, CachedVideo | str]:
+        """For each source by its digest, its steps, extracted now if need be, or why there are none."""
         results: dict[str, CachedVideo | str] = {}
         with self.lease.looking() if self.lease else nullcontext():
             results |= {entry: video for entry in sources if (video := self.find(entry))}
-        missing = {entry: source for entry, source in sources.items() if entry not in results}
-        if self._pixels:
-            paths = [path for path, _ in missing.values()]
-            items = encode_sources(paths, self._pixels, ReadOptions(self._fps, reuse=False), progress)
-        else:
-            items = self._extractor.extract(list(missing.values()), ReadOptions(self._fps), progress)
-        for entry in missing:
-            try:
-                results[entry] = self._store(entry, items)
-            except VideoError as error:
-                results[entry] = str(error)
-        next(items, None)  # lets the pipeline finish
+        missing = {source: entry for entry, source in sources.items() if entry not in results}
+
+        def writers(source: FileSource, batchers: Batchers) -> list[_Writer]:
+            path = self.folder / f"{missing[source]}.steps"
+            return [_Writer(source, self._encoder, batchers, self._options, path, self._row)]
+
+        for _, (writer,) in Runner().read(list(missing), writers, progress):
+            results[writer.path.stem] = writer.error or self.written(writer.path.stem)
         return results
+
+    def written(self, entry: str) -> CachedVideo | str:
+        """An entry that has just been written, for which older ones are evicted."""
+        video = self.find(entry)
+        if video and self.lease:
+            self.lease.wrote(video.size)
+        return video or "its features did not reach this machine's cache"
 
     def find(self, entry: str) -> CachedVideo | None:
         path = self.folder / f"{entry}.steps"
@@ -127,30 +131,51 @@ class FeatureCache:
         gaps = [Gap(**gap) for gap in index["gaps"]]
         return CachedVideo(path, self._row, self._features.space, index["steps"], gaps, index["notes"], self.lease)
 
-    def _store(self, entry: str, items: Iterator[Item]) -> CachedVideo:
-        """Take one source's items. The index is written last, and marks the entry as whole."""
-        path, steps, gaps = self.folder / f"{entry}.steps", 0, []
-        with replacing(path) as file:
-            while not isinstance(item := next(items), Ended):
-                if isinstance(item, Gap):
-                    gaps.append(item)
-                else:
-                    rows = np.empty(len(item), self._row)
-                    rows["start_s"], rows["end_s"], rows["values"] = item.start_s, item.end_s, item.values
-                    file.write(rows.tobytes())
-                    steps += len(rows)
-            if item.error:
-                raise VideoError(item.error)
-        with replacing(path.with_suffix(".json")) as file:
-            file.write(json.dumps({"steps": steps, "gaps": list(map(vars, gaps)), "notes": item.notes}).encode())
-        video = CachedVideo(path, self._row, self._features.space, steps, gaps, list(item.notes), self.lease)
-        self.count(video)
-        return video
 
-    def count(self, video: CachedVideo) -> None:
-        """Make room for an entry that has been written."""
-        if self.lease:
-            self.lease.wrote(video.size)
+class _Writer(FeatureAnalyzer):
+    """Writes one source's entry. The index is written last, and marks the entry as whole."""
+
+    def __init__(
+        self,
+        source: FileSource,
+        encoder: Encoder | None,
+        batchers: Batchers,
+        options: ReadOptions,
+        path: Path,
+        row: np.dtype[Any],
+    ) -> None:
+        super().__init__(source, encoder, batchers, options)
+        self.path, self._row, self._steps, self._gaps = path, row, 0, list[Event | Gap]()
+        self.error: str | None = None
+        self._open = ExitStack()
+
+    @cached_property
+    def _file(self) -> BinaryIO:
+        return self._open.enter_context(replacing(self.path))
+
+    def take(self, item: Features | Break | Notice | End) -> None:
+        if isinstance(item, Features):
+            rows = np.empty(len(item), self._row)
+            rows["start_s"], rows["end_s"], rows["values"] = item.start_s, item.end_s, item.values
+            self._file.write(rows.tobytes())
+            self._steps += len(rows)
+        elif isinstance(item, Notice) and item.over:
+            self._gaps.append(item.about)
+        elif isinstance(item, End):
+            with suppress(VideoError), self._open:
+                if item.error or not self.intact:
+                    self.error = item.error
+                    raise VideoError(item.error)  # which discards the file
+                self._file.flush()
+                self._open.close()
+                index = {"steps": self._steps, "gaps": list(map(vars, self._gaps)), "notes": self.source.notes}
+                with replacing(self.path.with_suffix(".json")) as file:
+                    file.write(json.dumps(index).encode())
+
+
+def identify(path: Path, extractor: FrozenExtractor) -> Identity:
+    """Raises `VideoError` if the source cannot be read."""
+    return extractor.inputs.open(path, ReadOptions()).identity()
 
 
 @contextmanager
@@ -168,7 +193,10 @@ def caching() -> Iterator[None]:
 
 def _reading_code() -> list[str | None]:
     """Stands for all that turns a file into steps."""
-    return [code_digest("oddframe.video"), code_digest("oddframe.runtime"), library_version("av")]
+    return [
+        *(code_digest(f"oddframe.{name}") for name in ("types", "video", "runtime", "pipeline.analyzers")),
+        library_version("av"),
+    ]
 
 
 def _as_rows(steps: NDArray[np.uint8]) -> NDArray[Any]:

@@ -24,7 +24,7 @@ _CLASS_NAME = re.compile(r"normal|anomal|incident|fight|violen", re.IGNORECASE)
 def read_with_normal(data: Data, extractor: FrozenExtractor, incident_label: str) -> list[Record]:
     """A video, or a folder with no class called normal, is all normal footage. Any incidents get `incident_label`."""
     if path := footage_at(data):
-        sources = extractor.sources_in(path)
+        sources = extractor.inputs.find(path)
         if not any(part.strip().lower() == NORMAL for source in sources for part in source.relative_to(path).parts[:2]):
             folders = sorted({part for source in sources for part in source.relative_to(path).parts[:-1]})
             if len(folders) > 1 and any(map(_CLASS_NAME.search, folders)):

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from oddframe.data.clips import Clip, load_clips
-from oddframe.data.identities import identify
+from oddframe.data.feature_cache import identify
 from oddframe.data.records import Data, read_records, with_one_incident
 from oddframe.data.splits import given_splits, warn_of_duplicates
 from oddframe.discovery.catalog import installed

@@ -5,36 +5,35 @@ Neither form is made until it is needed, so a scan whose graphs are cached never
 
 import copy
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oddframe.cache.keys import cache_key, code_digest, dependencies_digest, library_version, weights_digest
 from oddframe.discovery.catalog import installed
 from oddframe.discovery.hooks import ComponentSpec, Kind
 from oddframe.interfaces.dataset import Record
-from oddframe.pipeline.runner import Ended, Item, encode_sources
 from oddframe.runtime.batching import Encoder, random_steps
 from oddframe.runtime.graphs import Graph, GraphKey
-from oddframe.runtime.precision import Precision, offer_for, require_near
-from oddframe.types.errors import VideoError
+from oddframe.runtime.precision import Precision, asked_precision, offer_for, require_near
+from oddframe.types.errors import ConfigError
 from oddframe.types.features import FeatureSpec, Sampling
 from oddframe.types.machine import cores
 from oddframe.types.recipe import Part, Recipe
-from oddframe.video.finder import find_videos
-from oddframe.video.inputs import ReadOptions
+from oddframe.video.inputs import FeatureFiles, Videos
 from oddframe_registry.bundle import Weights
 from oddframe_registry.manifest import TrainingData
 
 if TYPE_CHECKING:
-    from oddframe.interfaces.extractor import Extractor, FeatureReader
+    from oddframe.interfaces.extractor import Extractor
     from oddframe.runtime.eager import Eager
 
 log = logging.getLogger(__name__)
 
 _GPU_BATCH_BYTES = 32 * 224 * 224 * 3
-_CODE_BEFORE_FEATURES = ("oddframe.interfaces", "oddframe.model", "oddframe.runtime", "oddframe.video")
+_CODE_BEFORE_FEATURES = tuple(
+    f"oddframe.{name}" for name in ("types", "interfaces", "video", "runtime", "model", "pipeline.analyzers")
+)
 
 
 class FrozenExtractor:
@@ -44,15 +43,26 @@ class FrozenExtractor:
     """
 
     def __init__(
-        self, recipe: Recipe, weights: Weights | None, device: str, taught_by: TrainingData | None = None
+        self,
+        recipe: Recipe,
+        weights: Weights | None,
+        device: str,
+        taught_by: TrainingData | None = None,
+        precision: str | None = None,
     ) -> None:
         self._recipe, self._stored, self.device, self.taught_by = recipe, weights, device, taught_by
-        self._offer = offer_for(device)
+        self.asked_precision = asked_precision(precision)
+        self._offer = offer_for(device, self.asked_precision)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Sessions and modules stay behind, and the copy makes its own. What was pinned stays pinned."""
         recipe = self._recipe.model_copy(update={"extractor": self.part}) if "module" in vars(self) else self._recipe
-        return type(self), (recipe, self._stored, self.device, self.taught_by)
+        return type(self), (recipe, self._stored, self.device, self.taught_by, self.asked_precision)
+
+    def on(self, device: str) -> FrozenExtractor:
+        """A copy with its options and weights pinned, so that another machine builds the same."""
+        recipe = self._recipe.model_copy(update={"extractor": self.part})
+        return FrozenExtractor(recipe, self.weights, device, self.taught_by, self.asked_precision)
 
     @cached_property
     def module(self) -> Extractor:
@@ -83,48 +93,20 @@ class FrozenExtractor:
         return module
 
     @cached_property
-    def reader(self) -> FeatureReader | None:
-        """The module, if its sources are files of features."""
+    def inputs(self) -> Videos | FeatureFiles:
+        """The kind of source that it takes."""
         if self.cached_graph:
-            return None
+            return Videos()
         from oddframe.interfaces.extractor import FeatureReader
 
-        return self.module if isinstance(self.module, FeatureReader) else None
-
-    def sources_in(self, path: Path) -> list[Path]:
-        """Those of its kind at or below `path`. Files that are read together are one."""
-        if self.reader is None:
-            return find_videos(path)
-        sources: dict[tuple[Path, ...], Path] = {}
-        for source in find_videos(path, features=True):
-            try:
-                sources.setdefault(tuple(self.reader.files(source)), source)
-            except VideoError:  # reading it will say so
-                sources[source,] = source
-        return list(sources.values())
+        return FeatureFiles(self.module) if isinstance(self.module, FeatureReader) else Videos()
 
     def suited_to(self, records: Sequence[Record], fps: float | None) -> FrozenExtractor:
-        if self.reader is None:
+        """With the options that it leaves to the training data."""
+        if (config := self.inputs.config_for(records, fps)) is None:
             return self
-        part = self.part.as_built(self.reader.suited_to(records, fps))
-        return FrozenExtractor(self._recipe.model_copy(update={"extractor": part}), None, self.device)
-
-    def extract(
-        self, sources: Sequence[tuple[Path, float | None]], reading: ReadOptions, progress: Callable[[float], None]
-    ) -> Iterator[Item]:
-        """Each source's features and gaps, then its `Ended`. A source comes with its video's length, if known."""
-        if self.reader is None:
-            yield from encode_sources([source for source, _ in sources], self.encoder, reading, progress)
-            return
-        for count, (source, duration_s) in enumerate(sources, start=1):
-            notes: list[str] = []
-            try:
-                yield from self.reader.read(source, duration_s, reading.fps, notes)
-            except VideoError as error:
-                yield Ended(tuple(notes), str(error))
-            else:
-                yield Ended(tuple(notes))
-            progress(count / len(sources))
+        recipe = self._recipe.model_copy(update={"extractor": self.part.as_built(config)})
+        return FrozenExtractor(recipe, None, self.device, precision=self.asked_precision)
 
     @cached_property
     def part(self) -> Part:
@@ -173,6 +155,10 @@ class FrozenExtractor:
 
     @cached_property
     def encoder(self) -> Encoder:
+        if not self.inputs.has_frames:
+            raise ConfigError(
+                "this model reads files of features, so it cannot watch a camera, and has nothing to extract"
+            )
         if graph := self.cached_graph or self._compile():
             sampling = Sampling.model_validate_json(graph.metadata["sampling"])
             return Encoder(graph, sampling, FeatureSpec.model_validate_json(graph.metadata["features"]), cores())
@@ -181,7 +167,7 @@ class FrozenExtractor:
     @property
     def precision(self) -> Precision:
         """What `encoder` runs in."""
-        precision: Precision = getattr(self.encoder.run, "precision", "float32")
+        precision: Precision = getattr(self.inputs.has_frames and self.encoder.run, "precision", "float32")
         return precision
 
     def _eager(self) -> Eager:
@@ -201,7 +187,11 @@ class FrozenExtractor:
     @property
     def code(self) -> str:
         """A digest of all the code that it may run."""
-        return dependencies_digest(installed().package("extractor", self.part.name))
+        return dependencies_digest(self.package)
+
+    @property
+    def package(self) -> str:
+        return installed().package("extractor", self.part.name)
 
     @property
     def graph_key(self) -> GraphKey:

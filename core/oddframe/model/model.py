@@ -2,12 +2,15 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Self
 
+from oddframe.cache.keys import cache_key, weights_digest
 from oddframe.discovery.catalog import installed
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
-from oddframe.types.errors import NotTrainedError
+from oddframe.types.errors import ConfigError, NotTrainedError
 from oddframe.types.labels import Labels
 from oddframe.types.recipe import Recipe
 from oddframe_registry.bundle import Bundle, Weights
@@ -34,7 +37,7 @@ class Model:
     trained: bool
 
     @classmethod
-    def of(cls, name: str, recipe: Recipe, bundle: Bundle | None, device: str) -> Self:
+    def of(cls, name: str, recipe: Recipe, bundle: Bundle | None, device: str, precision: str | None = None) -> Self:
         weights, taught_by, stored, trained = None, None, None, False
         if bundle:
             manifest, before = bundle.manifest, Recipe.parse(bundle.manifest.recipe)
@@ -47,7 +50,7 @@ class Model:
                 metrics = _metrics_under(recipe, manifest.metrics, before)
                 stored = Bundle(manifest.model_copy(update={"metrics": metrics}), _under("head.", bundle.weights))
             trained = _behind_the_head(before) == _behind_the_head(recipe)
-        extractor = FrozenExtractor(recipe, weights, device, taught_by)
+        extractor = FrozenExtractor(recipe, weights, device, taught_by, precision)
         return cls(name, recipe, extractor, _head(recipe, extractor, stored if trained else None), stored, trained)
 
     @property
@@ -60,6 +63,26 @@ class Model:
     @property
     def thresholds(self) -> dict[str, float]:
         return {label: self.manifest.thresholds[label] for label in self.manifest.labels}
+
+    def thresholds_with(self, threshold: float | None) -> dict[str, float]:
+        """Its own, or this one for every label."""
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise ConfigError(f"the threshold is {threshold:g}; it must be between 0 and 1")
+        return {label: own if threshold is None else threshold for label, own in self.thresholds.items()}
+
+    @cached_property
+    def id(self) -> str:
+        """Its part in the ids of its events. It is the same in any folder, on any machine and in any release."""
+        return cache_key(Path(self.name).name, self.head.labels.names, weights_digest(self.head.weights))
+
+    @property
+    def packages(self) -> list[str]:
+        """Those whose code it runs."""
+        return [self.extractor.package, installed().package("head", self.recipe.head.name)]
+
+    def with_extractor(self, extractor: FrozenExtractor) -> Self:
+        """The same head, on that extractor's device."""
+        return replace(self, extractor=extractor, head=_head(self.recipe, extractor, self.stored))
 
     def with_head(self, manifest: Manifest, weights: Weights, extractor: FrozenExtractor | None = None) -> Self:
         recipe, extractor, stored = (

@@ -68,7 +68,7 @@ def export(
     try:
         # Apart, since noise gives a pretrained network much the same features at every step, and would show little.
         parts = {"head/": _exported(windowed, features)}
-        if extractor.reader is None:
+        if extractor.inputs.has_frames:
             module = copy.deepcopy(extractor.module).cpu()
             parts = {"extractor/": _exported(module, extractor_examples(module.sampling)), **parts}
             described["sampling"] = module.sampling.model_dump()

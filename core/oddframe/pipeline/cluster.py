@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from oddframe.cache.keys import code_digest
+from oddframe.model.extractor import FrozenExtractor
 from oddframe.types.errors import ConfigError, OddframeError, PluginError
 from oddframe.types.machine import cores
 
@@ -122,6 +123,22 @@ class Work[Job, Result]:
     gpu: bool
 
 
+class PortableExtractor:
+    """An extractor to send to a worker, which builds it again on its own device."""
+
+    def __init__(self, extractor: FrozenExtractor) -> None:
+        self._pinned, self._precision = extractor.on(extractor.device), extractor.precision
+
+    def on(self, device: str) -> FrozenExtractor:
+        extractor = self._pinned.on(device)
+        if extractor.precision != self._precision:
+            raise ConfigError(
+                f"{platform.node()} would run the extractor in {extractor.precision}, and this machine in "
+                f"{self._precision}; --precision float32 makes all machines agree"
+            )
+        return extractor
+
+
 def spread[Job, Result](address: str, work: Work[Job, Result], jobs: Sequence[Job]) -> Iterator[tuple[int, Result]]:
     """Each job's index and result, as they finish. A job whose worker dies is tried again on another."""
     if not jobs:
@@ -138,8 +155,7 @@ def spread[Job, Result](address: str, work: Work[Job, Result], jobs: Sequence[Jo
         threads = max(1, min([each, *(int(node["CPU"]) for node in nodes)]))
         task = ray.remote(num_cpus=threads, num_gpus=int(gpu), max_retries=_RETRIES, max_calls=0)(_in_worker)
         code = {package: code_digest(package) for package in {"oddframe", *work.packages}}
-        variables = {"ODDFRAME_THREADS": str(threads), "ODDFRAME_PRECISION": os.environ.get("ODDFRAME_PRECISION", "")}
-        shared = [ray.put((work.prepare, code, "cuda" if gpu else "cpu", variables))]
+        shared = [ray.put((work.prepare, code, "cuda" if gpu else "cpu", threads))]
         name, left, waiting = uuid.uuid4().hex, enumerate(jobs), dict[Any, int]()
         try:
             while True:
@@ -170,13 +186,13 @@ def _in_worker(name: str, shared: list[Any], job: object) -> Any:
     if name not in _prepared:
         import ray
 
-        prepare, code, device, variables = ray.get(shared[0])
+        prepare, code, device, threads = ray.get(shared[0])
         for package, digest in code.items():
             with suppress(PluginError):
                 if code_digest(package) == digest:
                     continue
             raise PluginError(f"the package {package} is missing or differs on {platform.node()}")
-        os.environ.update(variables)
+        os.environ["ODDFRAME_THREADS"] = str(threads)
         _prepared.clear()
         _prepared[name] = prepare(device)
     return _prepared[name](job)

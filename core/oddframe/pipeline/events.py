@@ -33,7 +33,7 @@ class EventTracker:
 
     def push(self, scores: Scores) -> Iterator[Event]:
         starts_s, ends_s = scores.start_s.tolist(), scores.end_s.tolist()
-        boxes = [None] * len(starts_s) if scores.boxes is None else list(map(tuple, scores.boxes.tolist()))
+        boxes = [None] * len(starts_s) if scores.boxes is None else list(map(Box._make, scores.boxes.tolist()))
         self._first_s, self._last_s = starts_s[0] if self._first_s is None else self._first_s, ends_s[-1]
         for label, values in zip(self._each, self._labels.alarms(scores.values).T.tolist(), strict=True):
             for step in zip(starts_s, ends_s, values, boxes, strict=True):
@@ -61,7 +61,8 @@ class _OneLabel:
             self._run_start_s = start_s
         if score >= self._high:
             event = event or Event(self._run_start_s, end_s, self._name, score)
-            self._event = Event(event.start_s, end_s, self._name, max(event.score, score), _around(event.box, box))
+            box = event.box.union(box) if event.box and box else box
+            self._event = Event(event.start_s, end_s, self._name, max(event.score, score), box)
         elif event and event.end_s > self._run_start_s:
             self._event = Event(event.start_s, end_s, self._name, event.score, event.box)
         self._announce(self._config.min_s)
@@ -78,9 +79,3 @@ class _OneLabel:
         if (event := self._event) and not self._sure and event.end_s - event.start_s + _SLACK_S >= least_s:
             self._sure = True
             self._begun(event)
-
-
-def _around(first: Box | None, second: Box | None) -> Box | None:
-    if first is None or second is None:
-        return second
-    return min(first[0], second[0]), min(first[1], second[1]), max(first[2], second[2]), max(first[3], second[3])

@@ -10,15 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from oddframe.cache.keys import Stamp
+from oddframe.cache.keys import cache_key, stamp_of
+from oddframe.pipeline.analyzers import identified
 from oddframe.types.errors import ConfigError, DataError, OddframeError
 from oddframe.types.events import Event
-from oddframe.types.frames import Gap, Skipped
-from oddframe.types.timeline import Timeline
+from oddframe.types.frames import Box, Gap, Skipped
+from oddframe.types.notices import Notice
+from oddframe.types.timeline import Timeline, found_in
 from oddframe.video.finder import OUTPUT_MARK
+from oddframe.video.source import FileSource
 from oddframe_registry.files import replacing
 
-_FORMAT = 1
+_FORMAT = 2
+_KINDS: dict[str, type[Event | Gap]] = {"event": Event, "gap": Gap, "skipped": Skipped}
 _NAME_BYTES = 80
 _SCAN_KEY, _VIDEO_KEY = 12, 20  # hexadecimal digits
 
@@ -38,9 +42,10 @@ class Results:
         except OSError as error:
             raise ConfigError(f"results cannot be kept in {folder}: {error.strerror}") from error
 
-    def path(self, source: str, stamp: Stamp) -> Path:
-        name = re.sub(r"[^\w-]+", "_", Path(source).resolve().name).encode()[:_NAME_BYTES].decode(errors="ignore")
-        return self._folder / f"{name}-{stamp.key[:_VIDEO_KEY]}.json"
+    def path(self, source: FileSource) -> Path:
+        key = cache_key(stamp_of(source.files()).key, source.camera)
+        name = re.sub(r"[^\w-]+", "_", source.path.resolve().name).encode()[:_NAME_BYTES].decode(errors="ignore")
+        return self._folder / f"{name}-{key[:_VIDEO_KEY]}.json"
 
     def has(self, path: Path) -> bool:
         try:
@@ -56,7 +61,7 @@ class Results:
     def keep(self, path: Path, timeline: Timeline) -> None:
         """The JSON is written last, and marks the result as whole."""
         stored = {"format": _FORMAT, **timeline.to_dict(), "labels": list(timeline.label_scores)}
-        stored["exact"] = {name: list(map(vars, getattr(timeline, name))) for name in ("events", "gaps", "skipped")}
+        stored["notices"] = [[type(it.about).__name__.lower(), it.over, vars(it.about)] for it in timeline.notices]
         steps = np.column_stack([timeline.times_s, timeline.scores, *timeline.label_scores.values()])
         try:
             with replacing(path.with_suffix(".npy")) as file:
@@ -87,22 +92,38 @@ def read_scans(folder: str | Path) -> Iterator[Timeline]:
 def _read(path: Path, *, mapped: bool = False, **names: str) -> Timeline:
     try:
         stored: dict[str, Any] = json.loads(path.read_bytes()) | names
-        if stored["format"] != _FORMAT:
+        if stored["format"] == 1:
+            stored |= _from_format_1(stored, path)
+        elif stored["format"] != _FORMAT:
             raise DataError(f"{path} has format {stored['format']}, which needs a later oddframe")
-        steps, exact = np.load(path.with_suffix(".npy"), mmap_mode="r" if mapped else None), stored["exact"]
+        steps = np.load(path.with_suffix(".npy"), mmap_mode="r" if mapped else None)
         overall, *scores = steps[: 1 if mapped else None, 2:].T.astype(np.float32, order="C")
         return Timeline(
             stored["source"],
             stored["model"],
-            events=[Event(**each | {"box": each["box"] and tuple(each["box"])}) for each in exact["events"]],
-            gaps=[Gap(**each) for each in exact["gaps"]],
             times_s=steps[:, :2],
             scores=overall,
             label_scores=dict(zip(stored["labels"], scores, strict=True)),
             notes=stored["notes"],
-            skipped=[Skipped(**each) for each in exact["skipped"]],
-            ignored=tuple(map(tuple, stored.get("ignored", ()))),
+            ignored=tuple(map(Box._make, stored.get("ignored", ()))),
             started_at=datetime.fromisoformat(stored["start_time"]) if "start_time" in stored else None,
+            camera=stored["camera"],
+            **found_in(Notice(_about(kind, fields), over) for kind, over, fields in stored["notices"]),
         )
     except (OSError, EOFError, ValueError, LookupError, TypeError) as error:
         raise DataError(f"{path} is not a whole result of a scan: {error}") from error
+
+
+def _about(kind: str, fields: dict[str, Any]) -> Event | Gap:
+    if fields.get("box"):
+        fields = fields | {"box": Box(*fields["box"])}
+    return _KINDS[kind](**fields)
+
+
+def _from_format_1(stored: dict[str, Any], path: Path) -> dict[str, Any]:
+    """It has no notices, cameras or ids. The footage may be gone, so ids come from the kept file's name."""
+    camera, exact = Path(stored["source"]).stem, stored["exact"]
+    events = [vars(identified(Event(**each), path.parent.name + path.stem, camera)) for each in exact["events"]]
+    found = {"event": events, "gap": exact["gaps"], "skipped": exact["skipped"]}
+    notices = [(kind, over, fields) for kind, own in found.items() for fields in own for over in (False, True)]
+    return {"camera": camera, "notices": sorted(notices, key=lambda notice: notice[2]["start_s"])}

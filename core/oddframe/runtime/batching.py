@@ -2,8 +2,11 @@
 
 import itertools
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,62 +57,117 @@ def random_steps(sampling: Sampling, count: int) -> NDArray[np.uint8]:
 
 
 class Lane:
-    """One source's way through the batches. It keeps the last feature, for the steps that repeat it."""
+    """One source's way through the batches, on which its items keep their order."""
 
+    intact = True
+    """False once an error has cost it some steps."""
     last: NDArray[np.float32]
+    """Its latest feature, for the steps that repeat it."""
+    delivered: threading.Event | None = None
+    """Set when the latest batch that it is in has been delivered."""
+
+    def take(self, item: Any) -> None:
+        """Gets each run of its steps as `Features`, and its other items as they were put."""
+        raise NotImplementedError
 
 
-class Batch[Other]:
-    """Steps in order, and whatever else must keep its place among them, such as gaps.
+class Batcher:
+    """Gathers the steps of any number of lanes into batches, which run on `pool`.
 
-    Any thread may `compute` it. Batches that share a lane must give their `results` in order.
+    A batch waits until it is full, unless it is `live`: a free worker then takes whatever has come, so batches grow
+    with the load. Nothing is dropped: `put` blocks while the workers are behind. An error goes to `failed`.
     """
 
-    def __init__(self, encoder: Encoder) -> None:
-        self._encoder = encoder
-        self._items: list[tuple[Lane, Step | Other]] = []
-        self._fresh: list[Step] = []
-        self._rows: Iterator[NDArray[np.float32]] = iter(())
+    def __init__(self, encoder: Encoder, pool: Executor, failed: Callable[[Exception], None], *, live: bool) -> None:
+        self._encoder, self._pool, self._failed, self._live = encoder, pool, failed, live
+        self._changed, self._broken = threading.Condition(), False
+        self._open: _Batch | None = None
+        self._undelivered, self._most = 0, encoder.workers + (1 if live else 2)
 
-    def __len__(self) -> int:
-        return len(self._items)
+    def put(self, lane: Lane, item: object) -> None:
+        with self._changed:
+            if isinstance(item, Step):
+                self._changed.wait_for(lambda: self._open or self._undelivered < self._most)
+            if self._open is None:
+                self._open, self._undelivered = _Batch(), self._undelivered + 1
+                if self._live:
+                    self._pool.submit(self._run, self._open)
+            self._open.add(lane, item)
+            if len(self._open.fresh) >= self._encoder.batch_steps or len(self._open.items) >= _MOST_ITEMS:
+                self._close_batch()
 
-    @property
-    def full(self) -> bool:
-        return len(self._fresh) >= self._encoder.batch_steps or len(self._items) >= _MOST_ITEMS
+    def drain(self) -> None:
+        """Wait until all that was put has been delivered."""
+        with self._changed:
+            self._close_batch()
+            self._changed.wait_for(lambda: not self._undelivered)
 
-    def add(self, lane: Lane, item: Step | Other) -> None:
-        if isinstance(item, Step) and item.repeats:
-            item = replace(item, pictures=[])  # hundreds may wait here, and need only their times
-        elif isinstance(item, Step):
-            self._fresh.append(item)
-        self._items.append((lane, item))
+    def _close_batch(self) -> None:
+        if self._open and not self._live:
+            self._pool.submit(self._run, self._open)
+        self._open = None
 
-    def compute(self) -> Batch[Other]:
-        if self._fresh:
-            self._rows = iter(self._encoder.encode(self._fresh))
-        return self
+    def _run(self, batch: _Batch) -> None:
+        with self._changed:
+            self._open = None if self._open is batch else self._open
+        try:
+            rows = self._encoded(batch)
+            for earlier in batch.earlier:
+                earlier.wait()
+            self._deliver(batch, rows)
+        finally:
+            batch.delivered.set()
+            with self._changed:
+                self._undelivered -= 1
+                self._changed.notify_all()
 
-    def results(self) -> Iterator[tuple[Lane, Features | Other]]:
-        """Its items, with each lane's consecutive steps as their features."""
-        for lane, group in itertools.groupby(self._items, lambda item: item[0]):
-            steps: list[Step] = []
-            for _, item in group:
-                if isinstance(item, Step):
-                    steps.append(item)
-                    continue
-                if steps:
-                    yield lane, self._features(lane, steps)
-                    steps = []
-                yield lane, item
-            if steps:
-                yield lane, self._features(lane, steps)
+    def _encoded(self, batch: _Batch) -> Iterator[NDArray[np.float32]] | None:
+        """None once the extractor has failed."""
+        try:
+            return None if self._broken else iter(self._encoder.encode(batch.fresh) if batch.fresh else ())
+        except Exception as error:
+            self._broken = True
+            self._failed(error)
+            return None
 
-    def _features(self, lane: Lane, steps: list[Step]) -> Features:
+    def _deliver(self, batch: _Batch, rows: Iterator[NDArray[np.float32]] | None) -> None:
+        """After an error the other items still go, since they close what is open."""
+        for (lane, are_steps), run in itertools.groupby(batch.items, lambda each: (each[0], isinstance(each[1], Step))):
+            items = [item for _, item in run]
+            if are_steps:
+                lane.intact &= rows is not None
+                items = [self._features(lane, items, rows)] if rows and lane.intact else []
+                rows = rows if lane.intact else None  # the rest would be out of step
+            for item in items:
+                try:
+                    lane.take(item)
+                except Exception as error:
+                    lane.intact = False
+                    self._failed(error)
+
+    def _features(self, lane: Lane, steps: list[Step], rows: Iterator[NDArray[np.float32]]) -> Features:
         values = []
         for step in steps:
             if not step.repeats:
-                lane.last = next(self._rows)
+                lane.last = next(rows)
             values.append(lane.last)
         start_s, end_s = np.array([(step.start_s, step.end_s) for step in steps]).T
         return Features(np.array(values), start_s, end_s, self._encoder.features.space)
+
+
+class _Batch:
+    def __init__(self) -> None:
+        self.items: list[tuple[Lane, Any]] = []
+        self.fresh: list[Step] = []
+        """The steps that repeat no other, and so are computed."""
+        self.delivered, self.earlier = threading.Event(), set[threading.Event]()
+
+    def add(self, lane: Lane, item: object) -> None:
+        if isinstance(item, Step) and item.repeats:
+            item = replace(item, pictures=[])  # hundreds may wait here, and need only their times
+        elif isinstance(item, Step):
+            self.fresh.append(item)
+        self.items.append((lane, item))
+        if lane.delivered and lane.delivered is not self.delivered:
+            self.earlier.add(lane.delivered)
+        lane.delivered = self.delivered

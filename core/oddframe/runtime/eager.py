@@ -1,5 +1,6 @@
 """Running a torch module on arrays, as on CUDA, and the modules that turn a head's logits into scores."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from oddframe.types.machine import cores
 class Eager:
     def __init__(self, module: nn.Module, device: str) -> None:
         self._module, self._device, self._threads = module.to(device), torch.device(device), cores()
+        self._lock = threading.Lock()  # a plugin's module is not known to be safe on several threads
 
     def __call__(self, *inputs: NDArray[Any]) -> NDArray[np.float32]:
-        with torch_thread_limit(self._threads), torch.inference_mode():
+        with self._lock, torch_thread_limit(self._threads), torch.inference_mode():
             output = self._module.eval()(*map(self._to_device, inputs))
             values: NDArray[np.float32] = output.float().cpu().numpy()
         return values

@@ -33,10 +33,17 @@ class Offer(NamedTuple):
         return self.precision if self.precision in accepted else "float32"
 
 
-def offer_for(device: str) -> Offer:
-    asked = os.environ.get("ODDFRAME_PRECISION") or "auto"
+def asked_precision(argument: str | None) -> str:
+    """The argument, or else the variable."""
+    asked = (os.environ.get("ODDFRAME_PRECISION") or "auto") if argument is None else argument
     if asked not in ("auto", "float32", "float16", "int8"):
-        raise ConfigError(f'ODDFRAME_PRECISION is "{asked}"; it can be auto, float32, float16 or int8')
+        where = "ODDFRAME_PRECISION" if argument is None else "the precision"
+        raise ConfigError(f'{where} is "{asked}"; it can be auto, float32, float16 or int8')
+    return asked
+
+
+def offer_for(device: str, precision: str | None = None) -> Offer:
+    asked = asked_precision(precision)
     # Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which overflow. Arm has not been measured.
     lowest: Precision = "float16" if device != "cpu" else "int8" if has_vnni() else "float32"
     if asked in ("auto", lowest):

@@ -15,11 +15,11 @@ from oddframe.testing.clips import write_clip
 from oddframe.testing.promises import Options, require
 from oddframe.types.errors import ConfigError
 from oddframe.types.events import Event
-from oddframe.types.frames import Gap, Skipped
+from oddframe.types.frames import Box, Gap, Skipped
 from oddframe.types.labels import Labels
 from oddframe.types.notices import Notice, Source
 from oddframe.types.recipe import EventConfig
-from oddframe.types.timeline import Timeline
+from oddframe.types.timeline import Timeline, found_in
 from oddframe.video.clips.recordings import recording_of
 
 _LABEL = '=<b>"día"/..'
@@ -30,15 +30,18 @@ def check_sink(name: str, options: Options = None) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as printed:
         video = write_clip(Path(folder, "a video.mp4"), incident=True, seconds=4)
         before, scores = video.read_bytes(), np.array([0.1, 0.9], np.float32)
+        found: list[Event | Gap] = [
+            Event(1.0, 2.0, _LABEL, 0.9, Box(0.1, 0.2, 0.3, 0.4), "1"),
+            Gap(2.0, 3.0, "damaged data"),
+            Skipped(3.0, 4.0),
+        ]
         timeline = Timeline(
             str(video),
             "model",
-            events=[Event(1.0, 2.0, _LABEL, 0.9, (0.1, 0.2, 0.3, 0.4))],
-            gaps=[Gap(2.0, 3.0, "damaged data")],
             times_s=np.array([[0.0, 1.0], [1.0, 2.0]]),
             scores=scores,
             label_scores={_LABEL: scores},
-            skipped=[Skipped(3.0, 4.0)],
+            **found_in(Notice(about, over) for about in found for over in (False, True)),
         )
         bare = Source(str(video), "model", Labels((_LABEL,)), {_LABEL: 0.5}, EventConfig(), video)
         with open_sink(name, **(options or {})) as sink, contextlib.closing(recording_of(video, None)) as recording:
@@ -47,13 +50,15 @@ def check_sink(name: str, options: Options = None) -> None:
                 "a source with no pictures": (replace(bare), timeline),
                 "a file that could not be read": (replace(bare), Timeline(str(video), "model", error="empty")),
             }
-            for case, (source, found) in cases.items():
+            for case, (source, result) in cases.items():
                 try:
-                    deliver(source, found, [sink])
+                    deliver(source, result, [sink])
                 except Exception as error:
                     raise AssertionError(f"it must take {case}") from error
             try:
-                _as_a_camera(sink, replace(bare, name="gate", path=None, started_at=datetime.now(UTC)), timeline)
+                _as_a_camera(
+                    sink, replace(bare, name="gate", path=None, live=True, started_at=datetime.now(UTC)), timeline
+                )
             except ConfigError:  # it says that it is only for files
                 pass
             except Exception as error:

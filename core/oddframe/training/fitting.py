@@ -199,7 +199,7 @@ def fit_plan(prepared: Prepared, plan: Plan, distributed: DistributedContext, pr
         sources, state.epochs, state.best_epoch, measured.get("validation"), measured.get("test"), unread
     )
     if trained is not None:
-        extractor = FrozenExtractor(recipe, weights_of(trained), device, manifest.data)
+        extractor = FrozenExtractor(recipe, weights_of(trained), device, manifest.data, extractor.asked_precision)
     return Fitted(manifest, extractor, weights_of(head), report, checkpoint)
 
 

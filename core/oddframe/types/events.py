@@ -20,9 +20,10 @@ class Scores:
 
 @dataclass(frozen=True, order=True)
 class Event:
-    """A stretch in which `label` reached its threshold. `score` is the highest in it.
+    """An interval in which `label` reached its threshold. `score` is the highest in it.
 
-    From a model that tells where, `box` holds everything that reached the threshold.
+    From a model that tells where, `box` holds everything that reached the threshold. Events of different labels or
+    models may overlap. `id` is the same whenever this model finds it in this footage again.
     """
 
     start_s: float
@@ -30,3 +31,5 @@ class Event:
     label: str
     score: float
     box: Box | None = field(default=None, compare=False)
+    id: str = field(default="", compare=False)
+    camera: str = field(default="", compare=False)

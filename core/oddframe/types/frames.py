@@ -2,19 +2,30 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-Box = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the picture as it is shown."""
+
+class Box(NamedTuple):
+    """A rectangle's edges, as shares of the picture as it is shown."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def union(self, other: Box) -> Box:
+        corners = min(self.left, other.left), min(self.top, other.top)
+        return Box(*corners, max(self.right, other.right), max(self.bottom, other.bottom))
 
 
 @dataclass(frozen=True)
 class Gap:
-    """A stretch that could not be examined."""
+    """An interval that could not be examined."""
 
     start_s: float
     end_s: float
@@ -23,9 +34,13 @@ class Gap:
 
 @dataclass(frozen=True)
 class Skipped(Gap):
-    """A stretch that a quick scan chose not to decode."""
+    """An interval that a quick scan chose not to decode."""
 
     reason: str = "no change between keyframes"
+
+
+class Break:
+    """The footage is interrupted here, by a gap whose end is not yet known. No step, window or event spans it."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What sinks are told: the source that is being examined, and each event, gap or fault as it starts and ends."""
 
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -19,20 +20,20 @@ def wall_time(started_at: datetime | None, seconds: float) -> datetime | None:
 
 def described(found: Event | Gap, time_at: Callable[[float], datetime | None]) -> dict[str, Any]:
     """As JSON values."""
-    fields = _rounded(vars(found))
+    fields = rounded(vars(found))
     if box := fields.pop("box", None):
         fields["box"] = [round(edge, 3) for edge in box]
     for key, seconds in [("start_time", found.start_s), ("end_time", found.end_s)]:
         if time := time_at(seconds):
-            fields[key] = _written(time)
+            fields[key] = iso_time(time)
     return fields
 
 
-def _written(time: datetime) -> str:
+def iso_time(time: datetime) -> str:
     return time.isoformat(timespec="milliseconds")
 
 
-def _rounded(fields: dict[str, Any]) -> dict[str, Any]:
+def rounded(fields: dict[str, Any]) -> dict[str, Any]:
     return {
         key: round(value, 3 if key.endswith("_s") else 6) if isinstance(value, float) else value
         for key, value in fields.items()
@@ -50,16 +51,26 @@ class Source:
     rule: EventConfig
     """How its scores become events."""
     path: Path | None = None
-    """None for a camera."""
+    """The file or folder, if it is one."""
     recording: Recording | None = None
     """None if there are no pictures, as for a file of features."""
     started_at: datetime | None = None
     """The wall-clock time at 0 s, if that is known."""
     stream: int | None = None
     """Which of the video streams in `path`, counted from 1, if `name` picks one."""
+    camera: str = ""
+    """The camera's name; for a file, the file's name without its suffix."""
+    live: bool = False
+    """Whether it is a camera that is being watched, whose calls come as things happen."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """The same whenever this model examines this footage again."""
+    models: Mapping[str, Labels] = field(default_factory=dict)
+    """All the models that examine this footage. Each has a `Source` of its own."""
+    clock: Callable[[float], datetime] | None = field(default=None, repr=False)
+    """A live camera's wall-clock times, from which `started_at` plus its seconds would drift over days."""
 
     def time_at(self, seconds: float) -> datetime | None:
-        return wall_time(self.started_at, seconds)
+        return self.clock(seconds) if self.clock else wall_time(self.started_at, seconds)
 
 
 @dataclass(frozen=True)
@@ -78,7 +89,14 @@ class Notice:
         if not self.over:
             fields = {key: value for key, value in fields.items() if not key.startswith("end_")}
         heading = {"type": f"{kind}_{'end' if self.over else 'start'}", "source": source.name, "model": source.model}
-        return heading | fields | self.extras
+        fields |= {"event_id": fields.pop("id")} if kind == "event" else {}
+        return heading | fields | {"camera": source.camera} | self.extras
+
+    def alert_id(self, source: Source) -> str:
+        """A UUID that a rescan gives it again, so that a receiver can drop repeats."""
+        about = self.about
+        subject = (about.id or source.id, about.label) if isinstance(about, Event) else (source.id, about.reason)
+        return _uuid_of(*subject, round(about.start_s, 3), self.over)
 
 
 @dataclass(frozen=True)
@@ -109,11 +127,19 @@ class FaultNotice:
             "type": "fault_end" if self.over else "fault_start",
             "source": source.name,
             "model": source.model,
+            "camera": source.camera,
             "start_s": round(fault.start_s, 3),
             "end_s": round(fault.end_s, 3),
             "sink": fault.sink,
             "reason": fault.reason,
-            "start_time": fault.started_at.isoformat(timespec="milliseconds"),
-            "end_time": ended_at.isoformat(timespec="milliseconds"),
+            "start_time": iso_time(fault.started_at),
+            "end_time": iso_time(ended_at),
         }
         return {key: value for key, value in fields.items() if self.over or not key.startswith("end_")} | self.extras
+
+    def alert_id(self, source: Source) -> str:
+        return _uuid_of(source.id, self.about.sink, self.about.started_at.isoformat(), self.over)
+
+
+def _uuid_of(*parts: object) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, ascii(parts)))

@@ -1,5 +1,6 @@
 """The result of scanning one source."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from oddframe.types.events import Event, Scores
 from oddframe.types.frames import Box, Gap, Skipped
-from oddframe.types.notices import _rounded, _written, described, wall_time
+from oddframe.types.notices import Notice, described, iso_time, rounded, wall_time
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,9 @@ class Timeline:
     """Where frames are too few to show movement: those gaps, and the still footage round them. It is not kept."""
     streams: int = field(default=1, repr=False)
     """If its `error` is that it has several video streams, how many."""
+    camera: str = ""
+    notices: list[Notice] = field(default_factory=list, repr=False)
+    """The start and the end of each event and gap, in the order in which they were found. Sinks get these."""
 
     @property
     def score(self) -> float | None:
@@ -65,16 +69,29 @@ class Timeline:
         """The line that `oddframe scan --json` prints."""
         return {
             "source": self.source,
+            "camera": self.camera,
             "model": self.model,
-            **_rounded({"duration_s": self.duration_s, "score": self.score}),
+            **rounded({"duration_s": self.duration_s, "score": self.score}),
             "error": self.error,
             "events": [described(event, self.time_at) for event in self.events],
             "gaps": [described(gap, self.time_at) for gap in self.gaps],
             "skipped": [described(gap, self.time_at) for gap in self.skipped],
             "notes": self.notes,
             **({"ignored": list(map(list, self.ignored))} if self.ignored else {}),
-            **({"start_time": _written(self.started_at)} if self.started_at else {}),
+            **({"start_time": iso_time(self.started_at)} if self.started_at else {}),
         }
+
+
+def found_in(notices: Iterable[Notice]) -> dict[str, Any]:
+    """The fields of a `Timeline` that follow from its notices."""
+    notices = list(notices)
+    ended = [notice.about for notice in notices if notice.over]
+    return {
+        "notices": notices,
+        "events": sorted(each for each in ended if isinstance(each, Event)),
+        "gaps": [each for each in ended if type(each) is Gap],
+        "skipped": [each for each in ended if isinstance(each, Skipped)],
+    }
 
 
 def breaks_in(times_s: NDArray[np.float64]) -> NDArray[np.intp]:

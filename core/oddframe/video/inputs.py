@@ -1,18 +1,26 @@
-"""The two ways into a source: its frames, or only their times."""
+"""What a model takes as input, videos or files of features: finding them in folders, and opening them."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from oddframe.interfaces.dataset import Record
+from oddframe.types.config import Config
 from oddframe.types.errors import VideoError, as_video_error
 from oddframe.types.frames import Box
 from oddframe.video.files import VideoFile
+from oddframe.video.finder import find_videos
 from oddframe.video.folders import FrameFolder
-from oddframe.video.source import Video, check_fps
+from oddframe.video.source import FeatureFile, FileSource, Video, check_fps
 from oddframe.video.streams import open_stream
+
+if TYPE_CHECKING:
+    from oddframe.interfaces.extractor import FeatureReader
 
 
 @dataclass(frozen=True)
@@ -23,8 +31,6 @@ class ReadOptions:
     ignore: tuple[Box, ...] = ()
     quick: bool = False
     reuse: bool = True
-    threads: int | None = None
-    """For decoding, and for the extractor; by default one for each core."""
     keep_still: bool = False
     """Whether to keep a video that moves only at too low a rate, for its still parts. Training must not."""
 
@@ -34,9 +40,43 @@ class ReadOptions:
     def open(self, source: Path) -> Video:
         if os.path.isdir(source):  # noqa: PTH112 - never raises
             return FrameFolder(source, self.fps)
-        video = VideoFile(source, self.fps, quick=self.quick, ignore=self.ignore)
-        video.threads = self.threads
-        return video
+        return VideoFile(source, self.fps, quick=self.quick, ignore=self.ignore)
+
+
+class Videos:
+    has_frames = True
+
+    def find(self, path: Path) -> list[Path]:
+        return find_videos(path)
+
+    def open(self, path: Path, options: ReadOptions, duration_s: float | None = None) -> FileSource:
+        return options.open(path)
+
+    def config_for(self, records: Sequence[Record], fps: float | None) -> None:
+        return None
+
+
+class FeatureFiles:
+    has_frames = False
+
+    def __init__(self, reader: FeatureReader) -> None:
+        self._reader = reader
+
+    def find(self, path: Path) -> list[Path]:
+        """Files that are read together are one source."""
+        sources: dict[tuple[Path, ...], Path] = {}
+        for source in find_videos(path, features=True):
+            try:
+                sources.setdefault(tuple(self._reader.files(source)), source)
+            except VideoError:  # reading it will say so
+                sources[source,] = source
+        return list(sources.values())
+
+    def open(self, path: Path, options: ReadOptions, duration_s: float | None = None) -> FileSource:
+        return FeatureFile(self._reader, path, options.fps, duration_s)
+
+    def config_for(self, records: Sequence[Record], fps: float | None) -> Config:
+        return self._reader.suited_to(records, fps)
 
 
 def read_video(source: str | Path, *, fps: float | None = None) -> Video:

@@ -6,8 +6,8 @@ Only the small pictures that steps already have are compared.
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -244,7 +244,6 @@ class Coverage:
         self.steps, self.smooth = 0, False
         self.reason: str | None = None
         self._low_rate_s: list[tuple[float, float]] = []
-        self._gap: Gap | None = None
         self._smooth_until_s, self._slow_steps = 0.0, 0
 
     @property
@@ -255,28 +254,18 @@ class Coverage:
         """
         return ((0.0, math.inf),) if not self.smooth and 2 * self._slow_steps > self.steps else tuple(self._low_rate_s)
 
-    def joined(self, items: Iterable[Step | Gap], *, last: bool = False) -> Iterator[Step | Gap]:
-        """The items, with a gap's pieces as one. That waits for the next step, or for the `last` of an unbroken run."""
-        for item in items:
-            within = bool(self._low_rate_s) and self._low_rate_s[-1][1] == math.inf
-            if isinstance(item, Gap):
-                self._gap, self.reason = replace(self._gap or item, end_s=item.end_s), item.reason
-                self._low_rate_s += [] if within else [(self._smooth_until_s, math.inf)]
-                continue
-            yield from self._finished()
-            self.steps += 1
-            self._slow_steps += item.slow
-            if item.smooth:
-                self.smooth, self._smooth_until_s = True, item.end_s
-                if within:
-                    self._low_rate_s[-1] = self._low_rate_s[-1][0], item.start_s
-            yield item
-        if last:
-            yield from self._finished()
-
-    def _finished(self) -> list[Gap]:
-        gap, self._gap = self._gap, None
-        return [gap] if gap else []
+    def count(self, item: Step | Gap) -> None:
+        within = bool(self._low_rate_s) and self._low_rate_s[-1][1] == math.inf
+        if isinstance(item, Gap):
+            self.reason = item.reason
+            self._low_rate_s += [] if within else [(self._smooth_until_s, math.inf)]
+            return
+        self.steps += 1
+        self._slow_steps += item.slow
+        if item.smooth:
+            self.smooth, self._smooth_until_s = True, item.end_s
+            if within:
+                self._low_rate_s[-1] = self._low_rate_s[-1][0], item.start_s
 
 
 def _changes(before: NDArray[np.float32], after: NDArray[np.float32], noise: float) -> list[float]:

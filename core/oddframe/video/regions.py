@@ -27,7 +27,7 @@ def checked_regions(regions: Iterable[Sequence[float]]) -> tuple[Box, ...]:
                 f"{region} is not a region; give its left, top, right and bottom as shares of the picture, "
                 "from 0 to 1, such as 0, 0, 0.4, 0.1"
             )
-        boxes.append((left, top, right, bottom))
+        boxes.append(Box(left, top, right, bottom))
     if len(boxes) > _MOST_REGIONS:
         raise ConfigError(f"there are {len(boxes)} regions to ignore; the limit is {_MOST_REGIONS}")
     if blanked(np.zeros((100, 100), np.uint8), boxes).all():

@@ -7,7 +7,6 @@ import math
 import os
 import ssl
 import time
-import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -101,13 +100,13 @@ class Alerts(core.FaultSink):
         raise NotImplementedError
 
     def notice(self, source: core.Source, notice: core.Notice) -> None:
-        self._queue(notice.to_dict(source))
+        self._queue(source, notice)
 
     def fault(self, source: core.Source, notice: core.FaultNotice) -> None:
-        self._queue(notice.to_dict(source))
+        self._queue(source, notice)
 
-    def _queue(self, fields: dict[str, Any]) -> None:
-        self._dropped += self._outbox.add(json.dumps({"id": str(uuid.uuid4())} | fields).encode())
+    def _queue(self, source: core.Source, notice: core.Notice | core.FaultNotice) -> None:
+        self._dropped += self._outbox.add(json.dumps({"id": notice.alert_id(source)} | notice.to_dict(source)).encode())
         self._courier.wake()
         if time.monotonic() > self._told_s + _REMIND_S:
             self._tell_of_dropped()

@@ -74,7 +74,7 @@ class Clips(core.FaultSink):
 
     def scores(self, source: core.Source, scores: core.Scores) -> None:
         now_s = float(scores.end_s[-1])
-        if source.path is None:  # so that the alert comes before the first clip is lost
+        if source.live:  # so that the alert comes before the first clip is lost
             with suppress(_NoRoomError, OSError), self._using_disk(source, now_s):
                 self._disk_room()
         for job in self._jobs[source][:]:
@@ -101,7 +101,7 @@ class Clips(core.FaultSink):
         job.until_s = event.end_s + self.config.after_s
         # An alert must not wait for the margin. It names a clip of what has come, which is completed later.
         if (job.from_s < job.until_s or not job.parts) and job.room and (cut := self._save(source, job, job.until_s)):
-            job.short = cut if source.path is None and job.room and cut.end_s < job.until_s - _SLACK_S else None
+            job.short = cut if source.live and job.room and cut.end_s < job.until_s - _SLACK_S else None
         if not job.short:
             jobs.remove(job)
         if job.parts:
@@ -138,12 +138,12 @@ class Clips(core.FaultSink):
                 cut = self._folder.named(draft, job.stem + (f"_part{len(job.parts) + 1:02}" if job.parts else ""))
             self.end_fault()
             job.parts.append(cut.path)
-            if source.path is None:
+            if source.live:
                 self._enrol(cut.path)
             size, goes_on = cut.path.stat().st_size, job.until_s is None
             # A camera's clip may also end early because the rest has not come yet, and a file's at its end.
             early = size > _FULL * room and (goes_on or cut.end_s < until_s - _SLACK_S)
-            early |= cut.end_s < (until_s if goes_on else job.event.end_s) - (_SLACK_S if source.path else _LAG_S)
+            early |= cut.end_s < (until_s if goes_on else job.event.end_s) - (_LAG_S if source.live else _SLACK_S)
             for_the_disk = room < job.room and size > room / 2
             job.room -= size if goes_on else 0
             if early and for_the_disk:
@@ -205,7 +205,7 @@ class Clips(core.FaultSink):
         except (_NoRoomError, OSError) as error:
             reason = f"clips are not being saved in {self.config.to}: {_reason(error)}"
             self.begin_fault(source, at_s, sink="clips", reason=reason)
-            if source.path is None and not was_low:  # clips from before the limit was set may be what fills it
+            if source.live and not was_low:  # clips from before the limit was set may be what fills it
                 self._prune()
             raise
 

@@ -23,9 +23,9 @@ class Names:
         return f"{safe(self._of(source), _SOURCE_BYTES) or 'video'}_{when}_{safe(event.label, _LABEL_BYTES) or 'event'}"
 
     def _of(self, source: core.Source) -> str:
-        if source.path is None:
+        if source.live:
             return re.sub(r"^\w+://([^/]*@)?", "", source.name)
-        path = source.path.absolute()
+        path = Path(source.path or source.name).absolute()
         # Recorders give each camera a folder, and the files in them the same names.
         name = path.stem if self._first_with.setdefault(path.stem, path) == path else f"{path.parent.name}-{path.stem}"
         return f"{name}-stream{source.stream}" if source.stream else name

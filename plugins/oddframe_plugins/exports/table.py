@@ -74,12 +74,12 @@ class Table(core.FaultSink):
         A disk that does not take them ends a scan. A camera's rows wait in memory, and raise a fault.
         """
         self._header = self._header or _encoded(line([*self.COLUMNS, *map(cell, more_columns)]))
-        self._state = _WATCHING if source.path is None else _SCANNING if result else self._state or _ONLY_ERRORS
+        self._state = _WATCHING if source.live else _SCANNING if result else self._state or _ONLY_ERRORS
         self._rows += _encoded(rows)
         try:
             self._flush()
         except OSError as error:
-            if source.path:
+            if not source.live:
                 self._interrupted = True
                 raise self._failure(error) from error
             self.begin_fault(source, at_s, sink=self.NAME, reason=str(self._failure(error)))

@@ -32,7 +32,7 @@ def described(source: core.Source, timeline: core.Timeline, alarms: NDArray[np.f
     started_at = source.started_at
     return {
         "id": identity.hexdigest()[:16],
-        "name": source.name,
+        "name": f"{source.name} ({source.model})" if len(source.models) > 1 else source.name,
         "path": path.as_posix(),
         "url": path.as_uri() if source.recording else None,
         "model": source.model,

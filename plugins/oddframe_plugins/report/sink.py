@@ -56,7 +56,7 @@ class Report(core.Sink):
         )
 
     def begin(self, source: core.Source) -> None:
-        if source.path is None:
+        if source.live:
             self.check_live()
 
     def end(self, source: core.Source, timeline: core.Timeline | None) -> None:

@@ -7,7 +7,7 @@ import pytest
 from footage import scene, write_video
 from http_camera import HttpCamera
 from oddframe.pipeline.live import feed
-from oddframe.pipeline.live.scheduler import Place
+from oddframe.pipeline.live.scheduler import Turn
 from streaming import MediaMtx
 
 PATIENCE_S = 120
@@ -17,8 +17,8 @@ PATIENCE_S = 120
 def _quick_retries_and_no_overload(monkeypatch):
     """A busy machine must not add gaps of its own."""
     monkeypatch.setattr(feed, "FIRST_RETRY_S", 0.05)
-    monkeypatch.setattr(Place, "LATE_S", PATIENCE_S)
-    monkeypatch.setattr(Place, "LATEST_S", PATIENCE_S)
+    monkeypatch.setattr(Turn, "LATE_S", PATIENCE_S)
+    monkeypatch.setattr(Turn, "LATEST_S", PATIENCE_S)
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
 import threading
 import time
 
-from oddframe.pipeline.live.scheduler import Place, Scheduler
+from oddframe.pipeline.live.scheduler import Scheduler, Turn
 
 
 def test_a_permit_goes_to_the_oldest_ticket_and_a_turn_sends_a_camera_to_the_back():
     turns, served = Scheduler(1), []
-    first, second, third = places = [Place(turns, turn_s=6) for _ in range(3)]
+    first, second, third = places = [Turn(turns, turn_s=6) for _ in range(3)]
     assert first.wait(time.monotonic())
 
     def work(place):
@@ -27,9 +27,9 @@ def test_a_permit_goes_to_the_oldest_ticket_and_a_turn_sends_a_camera_to_the_bac
 
 
 def test_a_stretch_may_run_late_only_until_it_is_long_enough(monkeypatch):
-    monkeypatch.setattr(Place, "LATE_S", 30)
-    monkeypatch.setattr(Place, "LATEST_S", 150)
-    place, late_s = Place(Scheduler(1), turn_s=6), time.monotonic() - 40
+    monkeypatch.setattr(Turn, "LATE_S", 30)
+    monkeypatch.setattr(Turn, "LATEST_S", 150)
+    place, late_s = Turn(Scheduler(1), turn_s=6), time.monotonic() - 40
     assert not place.wait(late_s)
     assert place.wait(time.monotonic())
     place.examined(5)

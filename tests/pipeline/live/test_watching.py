@@ -16,7 +16,7 @@ from footage import COLOURS, plain, scene, write_video
 from oddframe import core
 from oddframe.pipeline.live import connection, pictures, relay
 from oddframe.pipeline.live import watch as watching
-from oddframe.pipeline.live.scheduler import Place
+from oddframe.pipeline.live.scheduler import Turn
 from oddframe.runtime.batching import Encoder
 from rtsp_camera import RefusingRtspCamera
 from streaming import Publisher
@@ -69,7 +69,10 @@ def test_a_file_streamed_as_a_camera_gives_what_a_scan_gives(detector, http, cod
         lines = until(watch, "gap_start")
     timeline = detector.scan(tmp_path / f"sent.{suffix}")
     assert kinds(lines) == ["event_start", "event_end", "gap_start"]
-    assert lines[1].items() >= (timeline.to_dict()["events"][0] | {"score": lines[1]["score"]}).items()
+    assert (
+        lines[1].items() >= {key: timeline.to_dict()["events"][0][key] for key in ("start_s", "end_s", "label")}.items()
+    )
+    assert (lines[0]["event_id"], lines[0]["camera"]) == (lines[1]["event_id"], "door")
     assert np.concatenate([run.values[:, 0] for run in sink.of(core.Scores, "door")]) == pytest.approx(
         timeline.scores, abs=1e-5
     )
@@ -266,8 +269,8 @@ def test_a_camera_cannot_have_anything_else_opened(detector, http, coded, until,
 
 
 def test_overload_is_a_gap_and_passes(detector, http, coded, until, monkeypatch):
-    monkeypatch.setattr(Place, "LATE_S", 0.5)
-    monkeypatch.setattr(Place, "LATEST_S", 0.5)
+    monkeypatch.setattr(Turn, "LATE_S", 0.5)
+    monkeypatch.setattr(Turn, "LATEST_S", 0.5)
     data, free, encode, sink = coded(("alarm", 60)), threading.Event(), Encoder.encode, Keeping()
     monkeypatch.setattr(Encoder, "encode", lambda *arguments: free.wait() and encode(*arguments))
     monkeypatch.setattr(Encoder, "batch_steps", 1)

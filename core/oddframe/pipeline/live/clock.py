@@ -4,10 +4,7 @@ import bisect
 import math
 import time
 from collections import deque
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-
-from oddframe.types.notices import Source
 
 _JUMP_S = 2.0
 _SLACK_S = 0.1  # how far wall-clock times may be out before they are corrected
@@ -88,13 +85,3 @@ class WallClock:
 
 def posix_time(monotonic_s: float) -> float:
     return time.time() - time.monotonic() + monotonic_s
-
-
-@dataclass(frozen=True, eq=False)
-class CameraSource(Source):
-    """Over days, `started_at` plus its seconds drifts from the true time. `time_at` does not."""
-
-    wall: WallClock = field(default_factory=WallClock, repr=False)
-
-    def time_at(self, seconds: float) -> datetime:
-        return self.wall.time_at(seconds)

@@ -9,7 +9,7 @@ from av import VideoFrame
 
 from oddframe.pipeline.live.cameras import Camera
 from oddframe.pipeline.live.connection import WITHOUT_TIMESTAMPS, Arrival, Connection
-from oddframe.pipeline.live.scheduler import Place
+from oddframe.pipeline.live.scheduler import Turn
 from oddframe.video.clips.recent import RecentPackets
 from oddframe.video.decoder import Decoder
 from oddframe.video.source import ASSUMED_FPS
@@ -28,7 +28,7 @@ class Pictures:
         self,
         connection: Connection,
         camera: Camera,
-        turn: Place,
+        turn: Turn,
         recent: RecentPackets | None,
         stopped: threading.Event,
         *,

@@ -1,5 +1,6 @@
 """Handing results to sinks, so that no sink can hold up detection, another sink or an alert."""
 
+import itertools
 import logging
 import threading
 import time
@@ -84,12 +85,19 @@ class Worker:
 
 
 class Relay:
-    """One camera's way to the sinks. A notice visits them in order and then goes `out`, with what they have added."""
+    """One model's way to the sinks, for one camera.
+
+    A notice visits them in order and then goes `out`, with what they have added. `describe` is called at the first
+    result, since only then is it known when the camera's clock starts.
+    """
 
     def __init__(
-        self, source: Source, sinks: Sequence[tuple[Sink, Worker]], out: Callable[[Source, Notice], None]
+        self,
+        describe: Callable[[], Source],
+        sinks: Sequence[tuple[Sink, Worker]],
+        out: Callable[[Source, Notice], None],
     ) -> None:
-        self._source, self._sinks, self._out = source, sinks, out
+        self._describe, self._sinks, self._out = describe, sinks, out
         # Bounded in time: nothing is waited for once it is older than its patience.
         self._results: SimpleQueue[tuple[Scores | Notice, float] | None] = SimpleQueue()
         self._hurry_s = float("inf")
@@ -107,24 +115,26 @@ class Relay:
         self._thread.join()
 
     def _work(self) -> None:
-        source = self._source
+        results = iter(self._results.get, None)
+        if (first := next(results, None)) is None:
+            return
+        source = self._describe()
         for sink, worker in self._sinks:
             worker.submit(partial(sink.begin, source), float("inf"))
-        while found := self._results.get():
-            result, made_s = found
+        for result, made_s in itertools.chain([first], results):
             if isinstance(result, Notice):
-                self._out(source, self._shown_round(result, made_s))
+                self._out(source, self._passed_round(source, result, made_s))
                 continue
             for sink, worker in self._sinks:
                 worker.submit(partial(sink.scores, source, result), MOST_CALLS / 2)
         for sink, worker in self._sinks:
             worker.submit(partial(sink.end, source, None), float("inf"))
 
-    def _shown_round(self, notice: Notice, made_s: float) -> Notice:
+    def _passed_round(self, source: Source, notice: Notice, made_s: float) -> Notice:
         patience_s = END_PATIENCE_S if notice.over and isinstance(notice.about, Event) else PATIENCE_S
         for sink, worker in self._sinks:
             own = replace(notice, extras=dict(notice.extras))  # a late sink must not change what others are reading
-            done = worker.submit(partial(sink.notice, self._source, own), MOST_CALLS)
+            done = worker.submit(partial(sink.notice, source, own), MOST_CALLS)
             until_s = min(made_s, worker.busy_since_s or made_s) + patience_s
             while done and not done.is_set() and (left_s := min(until_s, self._hurry_s) - time.monotonic()) > 0:
                 done.wait(min(left_s, PATIENCE_S))

@@ -41,7 +41,7 @@ class Scheduler:
             self._waiting.pop(min(self._waiting)).set()
 
 
-class Place:
+class Turn:
     """One camera's place in the turns, and how late it may be. A turn is `turn_s` of its footage."""
 
     LATE_S = 3.0

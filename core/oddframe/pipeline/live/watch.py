@@ -1,31 +1,30 @@
-"""Watching cameras with one model."""
+"""A watch of live cameras: a feed for each, the runner, and a relay of its results to the sinks."""
 
 import logging
 import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Self, TypedDict
 
 from oddframe.interfaces.sink import FaultSink, Sink
-from oddframe.pipeline.analyzers import SourceTracker
+from oddframe.model.model import Model
+from oddframe.pipeline.analyzers import End, EventAnalyzer
+from oddframe.pipeline.delivery import described_source
 from oddframe.pipeline.live.cameras import Cameras, by_name
-from oddframe.pipeline.live.clock import CameraSource
-from oddframe.pipeline.live.feed import Feed
+from oddframe.pipeline.live.feed import CameraFeed
 from oddframe.pipeline.live.relay import LAST_CALL_S, MOST_CALLS, Relay, Worker
-from oddframe.pipeline.live.reporting import Reporter
-from oddframe.pipeline.live.scheduler import Place, Scheduler
-from oddframe.pipeline.live.scoring import Scoring, Track
-from oddframe.pipeline.scanner import Scanner
-from oddframe.types.errors import ConfigError
-from oddframe.types.frames import Box
+from oddframe.pipeline.live.scheduler import Scheduler, Turn
+from oddframe.pipeline.runner import Batchers, Runner
+from oddframe.types.events import Scores
 from oddframe.types.machine import cores
 from oddframe.types.notices import FaultNotice, Notice, Source
 from oddframe.video.clips.recent import RecentPackets
+from oddframe.video.inputs import ReadOptions
 from oddframe.video.regions import checked_regions
-from oddframe.video.sampling import StepSampler
 
 log = logging.getLogger(__name__)
 
@@ -49,50 +48,47 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
 
     def __init__(
         self,
-        scanner: Scanner,
+        models: Sequence[Model],
         cameras: Cameras,
         *,
         threshold: float | None = None,
         ignore: Iterable[Sequence[float]] = (),
         sinks: Sequence[Sink] = (),
     ) -> None:
-        named, shared, usual = by_name(cameras), checked_regions(ignore), scanner.thresholds(threshold)
-        if scanner.extractor.reader is not None:
-            raise ConfigError(f'"{scanner.model}" reads files of features, so it cannot watch a camera')
+        named, shared = by_name(cameras), checked_regions(ignore)
+        options = {name: ReadOptions(ignore=checked_regions([*shared, *each.ignore])) for name, each in named.items()}
+        for model in models:  # all that can fail, before any thread starts
+            model.thresholds_with(threshold)
+        windows_s = [model.recipe.window.steps * model.extractor.encoder.sampling.stride_s for model in models]
         for sink in sinks:
             sink.check_live()
-        plans = []
-        for name, camera in named.items():
-            thresholds = usual if camera.threshold is None else scanner.thresholds(camera.threshold)
-            regions = checked_regions([*shared, *camera.ignore])
-            plans.append((name, camera, thresholds, regions, scanner.trackers(thresholds, live=True)()))
-        encoder = scanner.extractor.encoder
+        for model in models:
+            model.head.scorer()
 
         self.stuck: list[Sink] = []
         """Once it is closed, the sinks that never came back from a call."""
         self.behind: list[Sink] = []
         """And those that had not had their last results when time was up."""
-        self._scanner, self._sampling = scanner, encoder.sampling
         self._changed, self._stopping, self._closed = threading.Condition(), threading.Event(), threading.Event()
         self._unread: deque[tuple[Source, Notice | FaultNotice]] = deque(maxlen=MOST_UNREAD)
         self._lost, self._ended = 0, False
-        self._error: Exception | None = None
         self._sinks = [(sink, Worker(f"the sink {type(sink).__name__}")) for sink in sinks]
         for sink in sinks:
             if isinstance(sink, FaultSink):
                 sink.on_fault = self._pass_on
         self._logger = Worker("the log")  # which blocks when a terminal is paused
-        self._scoring = Scoring(encoder, self._fail)
+        self._models, self._runner = models, Runner(on_error=self.stop)
         self._relays: list[Relay] = []
-        self._feeds: list[Feed] = []
-        self._followers: list[threading.Thread] = []
-        turns, turn_s = Scheduler(cores()), max(_SHORTEST_TURN_S, scanner.recipe.window.steps * self._sampling.stride_s)
-        for name, camera, thresholds, regions, tracker in plans:
+        self._feeds: list[CameraFeed] = []
+        scheduler, turn_s = Scheduler(cores()), max(_SHORTEST_TURN_S, *windows_s)
+        for name, camera in named.items():
             recent = RecentPackets(_RECENT_S, _RECENT_BYTES) if sinks else None
-            self._feeds.append(Feed(camera, Place(turns, turn_s), recent))
-            follow = partial(self._follow, name, self._feeds[-1], recent, thresholds, regions, tracker)
-            self._followers.append(_started(follow, "oddframe-camera"))
-        _started(self._wind_up, "oddframe-watch")
+            self._feeds.append(
+                feed := CameraFeed(name, camera, Turn(scheduler, turn_s), recent, partial(self._log, name))
+            )
+            own = threshold if camera.threshold is None else camera.threshold
+            self._runner.follow(feed, partial(self._analyzers, feed, own, options[name]))
+        threading.Thread(target=self._wind_up, name="oddframe-watch", daemon=True).start()
 
     def stop(self) -> None:
         """Any thread may call it. It returns at once."""
@@ -122,30 +118,19 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
             raise StopIteration
         return found
 
-    def _follow(
-        self,
-        name: str,
-        feed: Feed,
-        recent: RecentPackets | None,
-        thresholds: Mapping[str, float],
-        regions: tuple[Box, ...],
-        tracker: SourceTracker,
-    ) -> None:
-        reporter = None
-        try:
-            for item in feed:
-                if reporter is None:  # only now is it known when its clock starts
-                    plain = self._scanner.source(name, thresholds, recording=recent, started_at=feed.wall.time_at(0))
-                    relay = Relay(CameraSource(**vars(plain), wall=feed.wall), self._sinks, self._give)
-                    self._relays.append(relay)
-                    put = partial(self._scoring.put, Track(tracker, relay.put))
-                    new_sampler = partial(StepSampler, self._sampling, ignore=regions)
-                    reporter = Reporter(new_sampler, put, partial(self._log, name))
-                reporter.take(item)
-            if reporter:
-                reporter.close(feed.now_s())
-        except Exception as error:
-            self._fail(error)
+    def _analyzers(
+        self, feed: CameraFeed, threshold: float | None, options: ReadOptions, batchers: Batchers
+    ) -> list[_Relayed]:
+        def describe(model: Model) -> Source:
+            thresholds = model.thresholds_with(threshold)
+            source = described_source(feed.camera, feed, model, thresholds, self._models, feed.recording())
+            return replace(source, clock=feed.wall.time_at)
+
+        analyzers = [_Relayed(feed, each, each.thresholds_with(threshold), batchers, options) for each in self._models]
+        for analyzer in analyzers:
+            analyzer.relay = Relay(partial(describe, analyzer.model), self._sinks, self._give)
+            self._relays.append(analyzer.relay)
+        return analyzers
 
     def _give(self, source: Source, notice: Notice | FaultNotice) -> None:
         with self._changed:
@@ -162,14 +147,9 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
     def _log(self, name: str, level: int, message: str) -> None:
         self._logger.submit(partial(log.log, level, "%s: %s", name, message), MOST_CALLS)
 
-    def _fail(self, error: Exception) -> None:
-        with self._changed:
-            self._error = self._error or error
-        self.stop()
-
     def _raise_any_error(self) -> None:
         with self._changed:
-            error, self._error = self._error, None
+            error, self._runner.error = self._runner.error, None
         if error:
             raise error
 
@@ -177,9 +157,7 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
         self._stopping.wait()
         for feed in self._feeds:
             feed.stop()
-        for follower in self._followers:
-            follower.join()
-        self._scoring.close()
+        self._runner.close()
         until_s = time.monotonic() + SINKS_GRACE_S
         for relay in self._relays:
             relay.finish(until_s)
@@ -201,7 +179,9 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
         self._closed.set()
 
 
-def _started(work: Callable[[], None], name: str) -> threading.Thread:
-    thread = threading.Thread(target=work, name=name, daemon=True)
-    thread.start()
-    return thread
+class _Relayed(EventAnalyzer):
+    relay: Relay
+
+    def emit(self, result: Scores | Notice | End) -> None:
+        if not isinstance(result, End):
+            self.relay.put(result)
