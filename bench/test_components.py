@@ -16,7 +16,7 @@ from oddframe.api import Detector
 from oddframe.cli.options import parse_settings
 from oddframe.discovery.catalog import installed
 from oddframe.runtime.batching import random_steps
-from oddframe.testing.heads import as_if_trained
+from oddframe.testing.components import as_if_trained
 
 BACKBONES = {"bilt-mobilenet": 128, "bilt-densenet": 32, "bilt-convnext-tiny": 32, "bilt-vit": 16}
 EAGER = "eager PyTorch"

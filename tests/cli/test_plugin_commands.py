@@ -85,7 +85,11 @@ def test_check_exits_1_for_a_plugin_that_does_not_import(tmp_path):
 def test_models_are_listed_with_their_data_accuracy_and_size_and_have_cards(oddframe):
     listing = oddframe("models").stdout
     assert re.search(r"bilt-vit +yes, on CCTV fights +AUC 0\.\d\d \(unseen sources\) +346 MB", listing)
-    assert re.search(r"bilt-convnext-large +no +791 MB", listing)
+    assert re.search(r"bilt-convnext-large +no, needs labelled data +791 MB", listing)
+    assert re.search(r"cctv-normal +no, needs normal footage .*the default for --normal\n", listing)
+    assert re.search(r"toy +no, see its card", listing)
+    rows = [row.split() for row in listing.splitlines()[1:]]
+    assert (rows[0][0], [row[1] for row in rows]) == ("cctv-fast", sorted((row[1] for row in rows), reverse=True))
     assert "Akti, Tataroglu and Ekenel" in oddframe("models", "bilt-mobilenet").stdout
     assert "`detector.fit(DATA)`" in oddframe("models", "bilt-convnext-large").stdout
     assert oddframe("models", "bilt-vti").exit_code == 2

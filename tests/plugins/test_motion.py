@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import numpy as np
 import pytest
@@ -98,9 +99,27 @@ def test_scan_flags_what_departs_from_normal_footage_even_its_own_and_says_where
     assert (calm["events"], "PyTorch" in result.stderr) == ([], False)
 
 
-@pytest.mark.parametrize(("model", "data"), [("cctv-fast", "data"), ("cctv-normal", "data/normal")])
-def test_training_on_normal_footage_alone_gives_a_bundle(oddframe, camera, tmp_path, model, data):
-    assert oddframe("train", model, camera / data, "--out", tmp_path / "model").exit_code == 0
+def test_train_never_swaps_the_model_but_gives_the_command_that_works(oddframe, camera, tmp_path):
+    out = tmp_path / "my model"
+    refused = oddframe("train", "cctv-fast", camera / "data", "--out", out, "--overwrite", "--device", "cpu")
+    assert (refused.exit_code, out.exists()) == (1, False)
+    command = shlex.split(refused.stderr.rpartition(": oddframe ")[2])
+    assert command == [
+        "train",
+        "cctv-normal",
+        str(camera / "data"),
+        "--out",
+        str(out),
+        "--overwrite",
+        "--device",
+        "cpu",
+    ]
+    assert oddframe(*command).exit_code == 0
+    assert_the_rush_alone(core.load(out).scan(camera / "rush.mp4").to_dict()["events"])
+
+
+def test_training_on_normal_footage_alone_gives_a_bundle(oddframe, camera, tmp_path):
+    assert oddframe("train", "cctv-normal", camera / "data/normal", "--out", tmp_path / "model").exit_code == 0
     detector = core.load(tmp_path / "model")
     assert_the_rush_alone(detector.scan(camera / "rush.mp4").to_dict()["events"])
     assert "% across, " in oddframe("scan", camera / "rush.mp4", "--model", tmp_path / "model").stdout
@@ -127,8 +146,7 @@ def test_mistakes_with_normal_footage_say_what_would_work(oddframe, camera, toy_
         (["scan", calm, "--normal", short], 1, "too few"),
         (["scan", calm, "--normal", tmp_path / "absent.mp4"], 1, "could be read"),
         (["scan", calm, "--normal", calm, "--normal", tmp_path / "absent.mp4"], 1, "left out"),
-        (["scan", calm, "--normal", calm, "--model", toy_model], 2, "leave out --model"),
-        (["scan", calm, "--normal", calm, "--find", "a fire"], 2, "give one of them"),
+        (["scan", calm, "--normal", calm, "--model", toy_model], 2, "add --model cctv-normal"),
         (["train", "cctv-normal", tmp_path / "set", "--out", tmp_path / "model"], 1, "seems to hold classes"),
         (["train", "cctv-fast", camera / "data" / "normal", "--out", tmp_path / "model"], 1, "cctv-normal learns"),
         (["train", "toy", camera / "data", "--out", tmp_path / "model"], 1, "cctv-normal"),

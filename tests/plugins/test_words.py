@@ -66,7 +66,7 @@ def test_it_gives_no_score_without_words_and_cannot_be_trained(oddframe, clips, 
     assert "needs words" in oddframe("scan", recording, "--model", "siglip-find").stderr
     assert "needs words" in oddframe("models", "siglip-find").stdout
     assert "is not trained" in oddframe("train", "siglip-find", clips, "--out", tmp_path / "model").stderr
-    assert "does not read words" in oddframe("scan", recording, "--model", toy_model, "--find", "a fire").stderr
+    assert "add --model siglip-find" in oddframe("scan", recording, "--model", toy_model, "--find", "a fire").stderr
 
 
 def test_without_the_extra_it_says_what_to_install(oddframe, recording, monkeypatch):

@@ -14,7 +14,7 @@ from oddframe.runtime.compiler import head_examples, require_agreement
 from oddframe.runtime.eager import ScoresAndLogits, StepScores
 from oddframe.runtime.graphs import SHARED_CODE, Graph, GraphKey
 from oddframe.runtime.rewrites import extractor_examples
-from oddframe.testing.extractors import varied_steps
+from oddframe.testing.components import varied_steps
 from street import street
 
 REMEDY = "run `python bench/ship_graphs.py`, and commit what it writes"

@@ -1,5 +1,6 @@
 """`oddframe train`."""
 
+import shlex
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,12 +11,11 @@ from oddframe.cli import options
 from oddframe.cli.evaluation import describe, exit_if_any_failed
 from oddframe.cli.terminal import counted, say, showing_progress
 from oddframe.runtime.distributed import is_rank_zero
-from oddframe.types.errors import OnlyNormalError
+from oddframe.types.errors import DataError, OnlyNormalError
 from oddframe.types.progress import silent
 
 if TYPE_CHECKING:
     from oddframe.evaluation.evaluation import Evaluation
-    from oddframe.training.fitting import TrainingReport
 
 _FEW_VIDEOS = 5
 
@@ -32,21 +32,20 @@ def train(
 ) -> None:
     """Train a model on labelled videos. Run it again to resume."""
     from oddframe.api import open_model
+    from oddframe.discovery.catalog import installed
 
-    def fit(name: str) -> TrainingReport:
-        detector = open_model(name, settings=options.parse_settings(settings), device=device)
-        with showing_progress() if is_rank_zero() else nullcontext(silent) as progress:
-            return detector.fit(data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
-
+    detector = open_model(model, settings=options.parse_settings(settings), device=device)
     try:
-        report = fit(model)
-    except OnlyNormalError:
-        if model != options.DEFAULT_MODEL or settings:
+        with showing_progress() if is_rank_zero() else nullcontext(silent) as progress:
+            report = detector.fit(data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
+    except OnlyNormalError as error:
+        if (other := installed().default_model("normal footage")) is None:
             raise
-        normal = options.NORMAL_MODEL
-        if is_rank_zero():
-            say(f"note: all the footage is normal, so {normal} is trained, which flags what departs from it")
-        report = fit(normal)
+        # --set belongs to this model's recipe, and --run needs incidents to measure with.
+        command = ["oddframe", "train", other, data, "--out", str(out), *["--overwrite"] * overwrite]
+        for option, value in [("--fps", fps), ("--device", device)]:
+            command += [option, str(value)] if value not in (None, "auto") else []
+        raise DataError(f"{error}: {shlex.join(command)}") from error
     if not is_rank_zero():
         return
     videos = counted(len(report.splits["train"]), "video")
@@ -68,6 +67,6 @@ def _warn_of_few(validation: Evaluation) -> None:
     count, label = min(zip(map(sum, validation.confusion_matrix), validation.labels.classes, strict=True))
     if count < _FEW_VIDEOS:
         say(
-            f'warning: validation has only {counted(count, "video")} of "{label}", so its figures and the threshold '
+            f'warning: validation has only {counted(count, "video")} of "{label}", so its metrics and the threshold '
             "are rough. Label more, or set the threshold from normal footage with `oddframe calibrate`"
         )

@@ -10,7 +10,6 @@ from oddframe.data.clips import Clip, load_clips
 from oddframe.data.feature_cache import identify
 from oddframe.data.records import Data, read_records, with_one_incident
 from oddframe.data.splits import given_splits, warn_of_duplicates
-from oddframe.discovery.catalog import installed
 from oddframe.evaluation.evaluation import Evaluation
 from oddframe.evaluation.metrics import ScoredVideo, Span
 from oddframe.evaluation.run_files import check_run_destination, write_run
@@ -18,7 +17,7 @@ from oddframe.evaluation.runs import Run, Trial
 from oddframe.evaluation.scoring import ClipScorer
 from oddframe.interfaces.dataset import Record
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.model.model import Model
+from oddframe.model.model import Model, learns_from
 from oddframe.pipeline.events import EventTracker
 from oddframe.runtime.distributed import is_rank_zero
 from oddframe.types.errors import ConfigError, DataError, VideoError
@@ -32,24 +31,24 @@ log = logging.getLogger(__name__)
 
 def measure(
     clips: Sequence[Clip],
-    scoring: ClipScorer,
+    scorer: ClipScorer,
     thresholds: Mapping[str, float],
     events: EventConfig,
     learnt: Collection[str],
 ) -> Evaluation:
     """On the videos that `clips` come from. `learnt` are the fingerprints of those that the model has seen."""
     firsts = list({clip.source: clip for clip in clips}.values())
-    scored = scoring.step_scores([(clip.video, clip.whole.runs) for clip in firsts])
-    tracker = EventTracker(scoring.labels, thresholds, events)
+    scored = scorer.step_scores([(clip.video, clip.whole.runs) for clip in firsts])
+    tracker = EventTracker(scorer.labels, thresholds, events)
     videos = [_scored(clip, steps, tracker) for clip, steps in zip(firsts, scored, strict=True)]
     if seen := sum(video.fingerprint in learnt for video in videos):
         log.warning(
-            "the model was trained or validated on %d of these %d videos: the figures flatter", seen, len(videos)
+            "the model was trained or validated on %d of these %d videos: the metrics flatter", seen, len(videos)
         )
     untimed = sum(not video.timed for video in videos)
     if untimed and any(video.timed and video.incidents for video in videos):
-        log.warning("%d videos of incidents have no times, and count only in the figures per video", untimed)
-    return Evaluation(scoring.labels, dict(thresholds), videos, seen)
+        log.warning("%d videos of incidents have no times, and count only in the metrics per video", untimed)
+    return Evaluation(scorer.labels, dict(thresholds), videos, seen)
 
 
 def _scored(clip: Clip, steps: Scores, tracker: EventTracker) -> ScoredVideo:
@@ -58,11 +57,11 @@ def _scored(clip: Clip, steps: Scores, tracker: EventTracker) -> ScoredVideo:
         part = slice(at, at := at + len(run))
         events += [*tracker.push(Scores(steps.values[part], steps.start_s[part], steps.end_s[part])), *tracker.flush()]
     truth = [
-        Span(stretch.start_s, min(stretch.end_s, whole.length_s), stretch.label)
-        for stretch in whole.intervals
-        if stretch.start_s < whole.length_s
+        Span(interval.start_s, min(interval.end_s, whole.length_s), interval.label)
+        for interval in whole.intervals
+        if interval.start_s < whole.length_s
     ]
-    timed = all(stretch.label == NORMAL or stretch.record.intervals_s for stretch in whole.intervals)
+    timed = all(interval.label == NORMAL or interval.record.intervals_s for interval in whole.intervals)
     return ScoredVideo(str(clip.source), clip.fingerprint, clip.group, truth, timed, sorted(events), steps)
 
 
@@ -76,11 +75,13 @@ def evaluate(
         check_run_destination(Path(out), overwrite=overwrite)
     records, others = _records_for(model, data)
     clips, failed = load_clips(records, model.extractor, fps=fps, progress=progress)
-    twins = _twins(clips, others, model.extractor)
-    warn_of_duplicates(twins, "the figures count them")
+    duplicates = _duplicates(clips, others, model.extractor)
+    warn_of_duplicates(duplicates, "the metrics count them")
     recipe = model.recipe
-    scoring = ClipScorer(*model.head.scorer(), recipe.window, model.head.labels)
-    evaluation = replace(measure(clips, scoring, model.thresholds, recipe.events, learnt), twins=twins, failed=failed)
+    scorer = ClipScorer(*model.head.scorer(), recipe.window, model.head.labels)
+    evaluation = replace(
+        measure(clips, scorer, model.thresholds, recipe.events, learnt), twins=duplicates, failed=failed
+    )
     if out is not None:
         trial = Trial(evaluation, {"test": [video.source for video in evaluation.videos]}, recipe.training.seed)
         write_run(Run(model.name, recipe.model_dump(mode="json"), [trial]), Path(out), overwrite=overwrite)
@@ -88,14 +89,14 @@ def evaluate(
 
 
 def _records_for(model: Model, data: Data) -> tuple[list[Record], list[Record]]:
-    """Those to measure on, whose labels the model knows; and the others."""
+    """The records to measure on, and the others. Raises if the model does not know the labels of the first."""
     head, records = model.head, read_records(data)
     # A head that saw no labelled data cannot know this data's names, so its one label stands for every incident.
     # Asking the head imports torch, so that comes last.
     if (
         len(head.labels.names) == 1
         and any(record.label not in head.labels.classes for record in records)
-        and installed().component("head", model.recipe.head.name).learns_from != "labelled data"
+        and learns_from(model.recipe) != "labelled data"
     ):
         records = with_one_incident(records, head.labels.names[0])
     records, others = _measured_part(records)
@@ -121,19 +122,19 @@ def _measured_part(records: list[Record]) -> tuple[list[Record], list[Record]]:
     return [record for record, at in placed if at == name], [record for record, at in placed if at != name]
 
 
-def _twins(clips: list[Clip], others: list[Record], extractor: FrozenExtractor) -> dict[str, str]:
-    """Only a file of the same size can be a copy, so few of the others are read."""
+def _duplicates(clips: list[Clip], others: list[Record], extractor: FrozenExtractor) -> dict[str, str]:
+    """Measured videos that have a copy among `others`. Only files of the same size are read."""
     measured = {clip.fingerprint: clip.source for clip in clips}
     sizes = {_size(source) for source in measured.values()}
-    twins = {}
+    duplicates = {}
     for source in dict.fromkeys(record.source for record in others if _size(record.source) in sizes):
         try:
             fingerprint = identify(source, extractor).fingerprint
         except VideoError:
             continue
         if fingerprint in measured:
-            twins[str(measured[fingerprint])] = str(source)
-    return twins
+            duplicates[str(measured[fingerprint])] = str(source)
+    return duplicates
 
 
 def _size(source: Path) -> int | None:

@@ -17,10 +17,9 @@ Split = Literal["train", "validation", "test"]
 class Record:
     """One label on one source: a video, a folder of frames or a file of features.
 
-    With no `intervals_s` the label covers the whole source. With them, it covers those stretches, and the rest
-    of the source is normal, unless another record says which of its stretches are, or one sets `rest_unknown`.
-    Sources of one `group`
-    (a camera, a scene) always fall on the same side of a split. `duration_s` is the length of the video behind
+    With no `intervals_s` the label covers the whole source. With them, it covers those intervals, and the rest of the
+    source is normal, unless another record lists its normal intervals, or one sets `rest_unknown`. Sources of one
+    `group` (a camera, a scene) always fall on the same side of a split. `duration_s` is the length of the video behind
     a file of features, whose rows are then spread over it.
     """
 
@@ -41,7 +40,7 @@ class Record:
             raise DataError(f"{self.source}: {self.duration_s:g} s is not the length of a video")
         for start_s, end_s in self.intervals_s:
             if not 0 <= start_s < end_s:
-                raise DataError(f"{self.source}: {start_s:g} s to {end_s:g} s is not a stretch of time")
+                raise DataError(f"{self.source}: {start_s:g} s to {end_s:g} s is not an interval of time")
 
 
 class Dataset(Component, ABC):

@@ -12,7 +12,7 @@ from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
 from oddframe.types.errors import ConfigError, NotTrainedError
 from oddframe.types.labels import Labels
-from oddframe.types.recipe import Recipe
+from oddframe.types.recipe import LearnsFrom, Recipe
 from oddframe_registry.bundle import Bundle, Weights
 from oddframe_registry.manifest import Manifest
 
@@ -161,10 +161,20 @@ def _under(prefix: str, weights: Weights) -> Weights:
     return {name.removeprefix(prefix): values for name, values in weights.items() if name.startswith(prefix)}
 
 
+def learns_from(recipe: Recipe) -> LearnsFrom:
+    """What its head declares. Asking imports torch."""
+    declared: LearnsFrom = installed().component("head", recipe.head.name).learns_from
+    return declared
+
+
 def what_it_needs(name: str, recipe: Recipe) -> str:
-    if installed().component("head", recipe.head.name).learns_from == "words":
+    """Why an untrained model gives no scores, and what to do about it."""
+    train, needs = f"`oddframe train {name} DATA --out DIR`", learns_from(recipe)
+    if needs == "words":
         return f'"{name}" needs words: `--find TEXT`, or `detector.find(TEXTS)` in Python.'
+    if needs == "normal footage":
+        return f'"{name}" needs normal footage: `--normal PATH`, {train}, or `detector.fit_normal(PATHS)` in Python.'
     return (
-        f'"{name}" has no trained head, so it gives no scores. Train one with '
-        f"`oddframe train {name} DATA --out DIR`, or with `detector.fit(DATA)` in Python."
+        f'"{name}" has no trained head, so it gives no scores. Train one with {train}, '
+        "or with `detector.fit(DATA)` in Python."
     )

@@ -2,11 +2,7 @@
 promise that it breaks. They run on the CPU, under any test runner."""
 
 from oddframe.testing.clips import write_clip
-from oddframe.testing.datasets import check_dataset
-from oddframe.testing.extractors import check_extractor
-from oddframe.testing.heads import check_head
-from oddframe.testing.losses import check_loss
-from oddframe.testing.models import check_model
+from oddframe.testing.components import check_dataset, check_extractor, check_head, check_loss, check_model
 from oddframe.testing.sinks import check_sink
 
 __all__ = ["check_dataset", "check_extractor", "check_head", "check_loss", "check_model", "check_sink", "write_clip"]

@@ -30,7 +30,7 @@ from oddframe.evaluation.thresholds import choose_thresholds
 from oddframe.interfaces.dataset import Split
 from oddframe.interfaces.head import TemporalHead, Trainer
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.model.model import Model
+from oddframe.model.model import Model, learns_from
 from oddframe.model.modules import build_head, build_loss, packages_of, weights_of
 from oddframe.runtime.distributed import DistributedContext
 from oddframe.training.learner import Learner, scoring_with
@@ -131,7 +131,7 @@ def fit_words(model: Model, prompts: Sequence[str]) -> Model:
         if name.lower() == NORMAL or not any(map(str.isalnum, name)):
             raise ConfigError(f'"{name}" describes no incident; write something like "a car crash"')
     recipe, extractor = model.recipe, model.extractor
-    if installed().component("head", recipe.head.name).learns_from != "words":
+    if learns_from(recipe) != "words":
         other = installed().default_model("words")
         hint = f"; the model {other} does" if other else ""
         raise ConfigError(f'the head "{recipe.head.name}" does not read words{hint}')

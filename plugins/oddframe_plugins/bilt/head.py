@@ -66,8 +66,8 @@ def changes(steps: Tensor, mask: Tensor) -> Tensor:
 
     A few hundred clips do not teach an LSTM to take differences, and it learns the scenes instead.
     """
-    place = torch.arange(steps.shape[1], device=steps.device)
-    neighbours = core.take_steps(steps, torch.minimum((place - 1).abs(), mask.sum(1, keepdim=True) - 1))
+    position = torch.arange(steps.shape[1], device=steps.device)
+    neighbours = core.take_steps(steps, torch.minimum((position - 1).abs(), mask.sum(1, keepdim=True) - 1))
     return 4 * (steps - neighbours).abs() - 1  # about the mean and the spread of the features themselves
 
 
@@ -77,6 +77,6 @@ def reverse_pad(steps: Tensor, mask: Tensor, length: int) -> tuple[Tensor, Tenso
     The length is the model's, not the batch's, so a window's score does not depend on its neighbours.
     """
     real = mask.sum(1, keepdim=True)
-    place = torch.arange(max(length, int(steps.shape[1])), device=steps.device)
-    phase = place % (2 * real)
-    return core.take_steps(steps, torch.minimum(phase, 2 * real - 1 - phase)), place < real.clamp(min=length)
+    position = torch.arange(max(length, int(steps.shape[1])), device=steps.device)
+    phase = position % (2 * real)
+    return core.take_steps(steps, torch.minimum(phase, 2 * real - 1 - phase)), position < real.clamp(min=length)

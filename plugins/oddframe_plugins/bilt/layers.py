@@ -27,8 +27,8 @@ class SelfAttention(nn.Module):
         query, key, value = projected.permute(2, 0, 3, 1, 4).unbind()
         affinity = query @ key.transpose(-1, -2)
         if self.distances is not None:
-            place = torch.arange(length, device=steps.device)
-            distance = (place[None] - place[:, None]).clamp(-self.reach, self.reach) + self.reach
+            position = torch.arange(length, device=steps.device)
+            distance = (position[None] - position[:, None]).clamp(-self.reach, self.reach) + self.reach
             affinity = affinity + torch.einsum("bhqd,qkd->bhqk", query, self.distances(distance))
         affinity = (affinity * self.head_width**-0.5).masked_fill(~mask[:, None, None], -torch.inf)
         attended: Tensor = self.project_out((affinity.softmax(-1) @ value).transpose(1, 2).flatten(2))

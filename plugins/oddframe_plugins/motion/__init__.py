@@ -12,7 +12,7 @@ def oddframe_components() -> list[core.ComponentSpec]:
     return [
         core.ComponentSpec("extractor", "motion", "Maps of optical flow; no weights", f"{__name__}.extractor:Motion"),
         core.ComponentSpec(
-            "head", "grid-conv", "A small network over places and time", f"{__name__}.grid_conv:GridConv"
+            "head", "grid-conv", "A small network over cells and time", f"{__name__}.grid_conv:GridConv"
         ),
         core.ComponentSpec("head", "memory", "Flags what normal footage never showed", f"{__name__}.memory:Memory"),
     ]

@@ -18,7 +18,7 @@ _CUT = 0.15  # the likeness below which two frames are not of one shot; at twice
 
 
 class Motion(core.Extractor):
-    """Each place has nine numbers, all 0 where nothing moves, and about logarithmic from there.
+    """Each cell has nine numbers, all 0 where nothing moves, and about logarithmic from there.
 
     They are its velocity across and down; its speed, and its upward or downward speed; its acceleration; how much it
     deforms; the change that flow does not explain; all its change; and the edges of what is changing.
@@ -26,8 +26,8 @@ class Motion(core.Extractor):
 
     class Config(core.Config):
         size: int = Field(default=96, ge=32, le=640, multiple_of=32, description="Width of the grey 4:3 picture.")
-        cell: int = Field(default=2, ge=1, le=32, description="Pixels on the side of one place.")
-        overlap: bool = Field(default=False, description="A place also covers half a cell on every side.")
+        cell: int = Field(default=2, ge=1, le=32, description="Pixels on the side of one cell.")
+        overlap: bool = Field(default=False, description="Each cell also covers half of each neighbour.")
 
         @model_validator(mode="after")
         def _cells_tile_the_picture(self) -> Motion.Config:
@@ -66,7 +66,7 @@ class Motion(core.Extractor):
         change = by_step((after - before).abs() * same_shot).mean(dim=1)
         unexplained = by_step((flow.warped(after, shifts) - before).abs() * same_shot).mean(dim=1)
 
-        # A place's next shift is looked up where it has gone, so that steady movement has no acceleration.
+        # A pixel's next shift is looked up where it has gone, so that steady movement has no acceleration.
         earlier, later = by_step(shifts)[:, :-1].flatten(0, 1), by_step(shifts)[:, 1:].flatten(0, 1)
         acceleration = by_step(_length(flow.warped(later, earlier) - earlier), _FRAMES - 2).mean(dim=1)
         velocity, speed = by_step(shifts).mean(dim=1), by_step(_length(shifts)).mean(dim=1)

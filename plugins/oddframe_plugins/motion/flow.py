@@ -10,7 +10,7 @@ from torch.nn import functional
 # Each level's shrinking, and its iterations.
 _CAMERA_LEVELS = ((8, 3), (4, 2), (2, 2))
 _FLOW_LEVELS = ((4, 3), (2, 2), (1, 1))
-_DAMPING = 2e-4  # the squared gradient below which a place has too little texture to move
+_DAMPING = 2e-4  # the squared gradient below which a pixel has too little texture to move
 _PATCH = 5
 
 
@@ -33,7 +33,7 @@ def blurred(maps: Tensor, side: int) -> Tensor:
 
 
 def warped(maps: Tensor, shifts: Tensor) -> Tensor:
-    """What is `shifts` [N, 2, H, W] away from each place. Past an edge, that is the edge.
+    """What is `shifts` [N, 2, H, W] away from each pixel. Past an edge, that is the edge.
 
     It equals `grid_sample`, which takes twice as long in a graph.
     """
@@ -61,7 +61,7 @@ def shifted(maps: Tensor, shift: Tensor) -> Tensor:
 
 
 def _targets(maps: Tensor, shifts: Tensor) -> tuple[Tensor, Tensor]:
-    """The column and the row that each place goes to. Apart, since arithmetic on pairs does not vectorise."""
+    """The column and the row that each pixel goes to. Apart, since arithmetic on pairs does not vectorise."""
     across, down = (torch.arange(int(size), device=maps.device) for size in (maps.shape[3], maps.shape[2]))
     return across + shifts[:, :1], down[:, None] + shifts[:, 1:]
 
@@ -80,7 +80,7 @@ def steadied(before: Tensor, after: Tensor) -> Tensor:
 
 
 def _exposed_like(before: Tensor, after: Tensor) -> Tensor:
-    """`after`, with the mean and the contrast of `before` over the places where the two agree."""
+    """`after`, with the mean and the contrast of `before` over the pixels where the two agree."""
     first, second = _shrunk(before, 2), _shrunk(after, 2)
     gain, offset = torch.ones_like(first[:, :, :1, :1]), torch.zeros_like(first[:, :, :1, :1])
     for _ in range(3):
@@ -96,12 +96,12 @@ def _exposed_like(before: Tensor, after: Tensor) -> Tensor:
 
 
 def _agreement(error: Tensor) -> Tensor:
-    """From 1 down towards 0, as a place's error outgrows the picture's."""
+    """From 1 down towards 0, as a pixel's error outgrows the picture's."""
     return 1 / (1 + (error / (_mean(error.abs()) + 0.002)).square())
 
 
 def _camera_shift(before: Tensor, after: Tensor) -> Tensor:
-    """The one shift that fits most of the picture. Places that fit it badly, or have strong edges, weigh less."""
+    """The one shift that fits most of the picture. Pixels that fit it badly, or have strong edges, weigh less."""
     shift = torch.zeros_like(before[:, :, :1, :1]).repeat(1, 2, 1, 1)
     for shrink, iterations in _CAMERA_LEVELS:
         first, second = _shrunk(before, shrink), _shrunk(after, shrink)
@@ -118,7 +118,7 @@ def _camera_shift(before: Tensor, after: Tensor) -> Tensor:
 
 
 def flow(before: Tensor, after: Tensor) -> Tensor:
-    """[N, 2, H, W]: where each place of `before` is in `after`."""
+    """[N, 2, H, W]: where each pixel of `before` is in `after`."""
     shifts = torch.zeros_like(_shrunk(before, 2 * _FLOW_LEVELS[0][0])).repeat(1, 2, 1, 1)
     for shrink, iterations in _FLOW_LEVELS:
         first, second = _shrunk(before, shrink), _shrunk(after, shrink)

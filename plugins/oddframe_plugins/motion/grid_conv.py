@@ -1,4 +1,4 @@
-"""A small convolutional network over a grid of places, which also sees the steps before and after."""
+"""A small convolutional network over a grid of cells, which also sees the steps before and after."""
 
 import torch
 from pydantic import Field
@@ -31,8 +31,8 @@ class GridConv(core.TemporalHead):
         kept = mask if self.training else torch.ones_like(mask)
         rows = features[mask] if self.training else features.flatten(0, 1)
         row_of = kept.flatten().long().cumsum(0).view_as(mask) - 1
-        place, last = torch.arange(mask.shape[1], device=mask.device), mask.sum(dim=1, keepdim=True) - 1
-        own, before, after = (row_of.gather(1, torch.minimum((place + at).clamp(min=0), last)) for at in (0, -1, 1))
+        position, last = torch.arange(mask.shape[1], device=mask.device), mask.sum(dim=1, keepdim=True) - 1
+        own, before, after = (row_of.gather(1, torch.minimum((position + at).clamp(min=0), last)) for at in (0, -1, 1))
         before, after = (each[mask] if self.training else each.flatten() for each in (before, after))
 
         spec = self.context.features
@@ -47,8 +47,8 @@ class GridConv(core.TemporalHead):
 
         real = mask.to(logits.dtype)[:, None]
         # Near an end the average moves inwards: over fewer steps it would be noisier, and the highest by chance.
-        middles = torch.minimum(place.clamp(min=self.config.reach), last - self.config.reach)
-        near = ((middles[..., None] - place).abs() <= self.config.reach) * real
+        middles = torch.minimum(position.clamp(min=self.config.reach), last - self.config.reach)
+        near = ((middles[..., None] - position).abs() <= self.config.reach) * real
         window = (real @ logits)[:, 0] / real.sum(dim=2)
         return core.HeadOutput(window, near @ logits / near.sum(dim=2, keepdim=True).clamp(min=1))
 

@@ -1,4 +1,4 @@
-"""A memory of what each place of the picture usually does. A step scores by its place that is least like any of it.
+"""A memory of what each cell of the picture usually does. A step scores by its cell that is least like any of it.
 
 The footage need not be clean. It is divided into eight parts in time, and each is scored by those that are not its
 neighbours. That sets the scale of the scores, and shows the steps that stand out, which are forgotten. So a one-off
@@ -18,12 +18,12 @@ from oddframe import core
 _PARTS = 8
 _USUAL_PEAKS = slice(2, 5)  # of the parts' peaks in rising order; the three highest may be incidents
 _STEEPNESS = 6.0  # logits for each e-fold of distance
-_PENDING = 4  # times a part's size: how many new places gather before its memory is chosen again
+_PENDING = 4  # times a part's size: how many new cells gather before its memory is chosen again
 
 
 class Memory(core.NormalHead):
     class Config(core.Config):
-        size: int = Field(default=512, ge=8, le=16_384, description="Places remembered from each part of the footage.")
+        size: int = Field(default=512, ge=8, le=16_384, description="Cells remembered from each part of the footage.")
         weights: tuple[float, ...] = Field(default=(), description="Of each feature in a distance; by default all 1.")
         across: float = Field(default=0.1, ge=0, description="The distance that half the picture's width counts as.")
         down: float = Field(default=0.2, ge=0, description="And half its height, which is more: lower is nearer.")
@@ -43,7 +43,7 @@ class Memory(core.NormalHead):
         super().__init__(config, context)
         config, (rows, columns), dim = self.config, context.features.grid, context.features.dim
         if len(config.weights) not in (0, dim):
-            raise core.ConfigError(f"head.weights has {len(config.weights)} numbers, and a place has {dim} features")
+            raise core.ConfigError(f"head.weights has {len(config.weights)} numbers, and a cell has {dim} features")
         axes = config.down * torch.linspace(-1, 1, rows), config.across * torch.linspace(-1, 1, columns)
         self.register_buffer("positions", torch.cartesian_prod(*axes), persistent=False)
         self.register_buffer("weights", torch.tensor(config.weights or [1.0] * dim), persistent=False)
@@ -82,8 +82,8 @@ class Memory(core.NormalHead):
         distances = _distances(self._points(features.masked_fill(~mask[..., None, None], 0)), self.memory)
         peaks = _lasting(distances.amax(dim=2), mask)[..., None]
         for_each_label = features.new_full([len(self.context.labels)], _STEEPNESS)
-        steps, places = (torch.log(each / self.limit) * for_each_label for each in (peaks, distances[..., None]))
-        return core.HeadOutput(steps.masked_fill(~mask[..., None], -torch.inf).amax(dim=1), steps, places)
+        steps, cells = (torch.log(each / self.limit) * for_each_label for each in (peaks, distances[..., None]))
+        return core.HeadOutput(steps.masked_fill(~mask[..., None], -torch.inf).amax(dim=1), steps, cells)
 
     def _points(self, steps: Tensor) -> Tensor:
         """[..., P, D] to [..., P, D + 2]."""
@@ -99,9 +99,9 @@ def _distances(points: Tensor, memory: Tensor) -> Tensor:
 
 def _lasting(values: Tensor, mask: Tensor) -> Tensor:
     """[B, L]: the geometric mean of the lower two among each value and its neighbours. One step is only a glitch."""
-    place, last = torch.arange(mask.shape[1], device=mask.device), mask.sum(dim=1, keepdim=True) - 1
+    position, last = torch.arange(mask.shape[1], device=mask.device), mask.sum(dim=1, keepdim=True) - 1
     three = torch.stack(
-        [values.gather(1, (last - (last - (place + at).abs()).abs()).clamp(min=0)) for at in (-1, 0, 1)]
+        [values.gather(1, (last - (last - (position + at).abs()).abs()).clamp(min=0)) for at in (-1, 0, 1)]
     ).log()
     return ((three.sum(dim=0) - three.amax(dim=0)) / 2).exp()
 

@@ -16,4 +16,4 @@ def oddframe_components() -> list[core.ComponentSpec]:
 @core.hookimpl
 def oddframe_models() -> list[core.ModelSpec]:
     recipe = Path(__file__).with_name("model.toml")
-    return [core.ModelSpec("siglip-find", "Finds what --find describes", recipe, 815, needs="words", default=True)]
+    return [core.ModelSpec("siglip-find", "Finds what some words describe", recipe, 815, needs="words", default=True)]

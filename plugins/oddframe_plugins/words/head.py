@@ -1,6 +1,6 @@
 """Scores a step by how much better a label's words describe it than those of any ordinary scene do.
 
-A step has the score of its best place or view, and a window the mean of its steps'.
+A step has the score of its best cell or view, and a window the mean of its steps'.
 """
 
 from collections.abc import Callable, Sequence

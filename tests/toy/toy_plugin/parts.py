@@ -75,3 +75,40 @@ class Quiet(core.Sink):
 class ByName(core.Dataset):
     def records(self, root):
         return [core.Record(path, path.stem.partition("-")[0]) for path in core.find_videos(root)]
+
+
+class Worded(Colour):
+    """Takes a text to the features of a plain picture whose colour its first letters give."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.features = core.FeatureSpec(dim=8, space="colour", text_aligned=True)
+
+    def embed_text(self, texts):
+        colours = torch.tensor([list(text.encode()[:3]) for text in texts], dtype=torch.uint8)
+        return self(colours[:, None, None, None])[:, 0]
+
+
+class Centre(core.TemporalHead):
+    """Scores the distance from the mean of normal footage."""
+
+    learns_from = "normal footage"
+
+    def __init__(self, config, context):
+        super().__init__(config, context)
+        self.register_buffer("centres", torch.zeros(len(context.labels), context.features.dim))
+
+    def fit_with(self, trainer):
+        footage = trainer.normal_footage
+        self.centres[:] = sum(chunk[:, 0].sum(0) for chunk in footage.chunks(range(len(footage)))) / len(footage)
+
+    def forward(self, features, mask):
+        steps = (features[:, :, :1] - self.centres).square().sum(-1) - 0.5
+        return core.HeadOutput((steps * mask[..., None]).sum(1) / mask.sum(1, keepdim=True), steps)
+
+
+class WordCentres(Centre):
+    learns_from = "words"
+
+    def fit_with(self, trainer):
+        self.centres[:] = trainer.embed_text(self.context.labels)
