@@ -107,7 +107,7 @@ class Detector:
 
     @property
     def metrics(self) -> Mapping[str, Mapping[str, float | None]]:
-        """The figures measured when it was trained, by how they were measured."""
+        """The metrics measured when it was trained, by how they were measured."""
         return self._model.manifest.metrics if self.trained else {}
 
     def scan(self, source: str | Path, **options: Unpack[ScanOptions]) -> Timeline:
@@ -161,12 +161,12 @@ class Detector:
         return report
 
     def fit_normal(self, paths: Paths, *, fps: float | None = None, progress: Progress = silent) -> TrainingReport:
-        """`fit` on these files and folders, all as normal footage. Its head must be one that needs nothing else."""
+        """`fit` on these files and folders, all as normal footage. Its head must learn from normal footage."""
         return self.fit([Record(Path(name), NORMAL) for name in self._source_names(paths)], fps=fps, progress=progress)
 
     @torch_thread_limit()
     def find(self, prompts: str | Sequence[str]) -> None:
-        """Make it a detector of what these words describe, one label for each. Its head must read words."""
+        """Make it a detector of what these words describe, one label for each. Its head must learn from words."""
         from oddframe.training.fitting import fit_words
 
         prompts = [prompts] if isinstance(prompts, str) else prompts

@@ -25,7 +25,7 @@ def open_detectors(
     offered: list[tuple[Needs, str, list[str]]] = [("words", "--find", find), ("normal footage", "--normal", normal)]
     given = {needs: option for needs, option, values in offered if values}
     names = list(dict.fromkeys(models)) or [_default(needs) for needs in given] or [_default("nothing")]
-    detectors = [open_model(name, device=device) for name in names]
+    detectors = [open_model(name, device=device, precision=precision) for name in names]
 
     # Every mistake is reported before the slow part. Asking a head imports torch, which a plain scan must not.
     takes = [learns_from(detector.recipe) if given else None for detector in detectors]

@@ -10,7 +10,6 @@ from typer.core import TyperCommand, TyperOption
 
 from oddframe.types.errors import ConfigError
 
-DEFAULT_MODEL, NORMAL_MODEL, FIND_MODEL = "cctv-fast", "cctv-normal", "siglip-find"
 MODEL_HELP = "A name from `oddframe models`, a bundle folder, a recipe file or hf://USER/REPO."
 RUN_HELP = "A folder to save the split, every score and the plots to."
 

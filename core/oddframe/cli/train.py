@@ -29,12 +29,13 @@ def train(
     overwrite: options.Overwrite = False,
     fps: options.Fps = None,
     device: options.Device = "auto",
+    precision: options.Precision = None,
 ) -> None:
     """Train a model on labelled videos. Run it again to resume."""
     from oddframe.api import open_model
     from oddframe.discovery.catalog import installed
 
-    detector = open_model(model, settings=options.parse_settings(settings), device=device)
+    detector = open_model(model, settings=options.parse_settings(settings), device=device, precision=precision)
     try:
         with showing_progress() if is_rank_zero() else nullcontext(silent) as progress:
             report = detector.fit(data, out=out, run=run, overwrite=overwrite, fps=fps, progress=progress)
@@ -43,8 +44,12 @@ def train(
             raise
         # --set belongs to this model's recipe, and --run needs incidents to measure with.
         command = ["oddframe", "train", other, data, "--out", str(out), *["--overwrite"] * overwrite]
-        for option, value in [("--fps", fps), ("--device", device)]:
-            command += [option, str(value)] if value not in (None, "auto") else []
+        for option, value in [
+            ("--fps", fps),
+            ("--device", None if device == "auto" else device),
+            ("--precision", precision),
+        ]:
+            command += [option, str(value)] if value is not None else []
         raise DataError(f"{error}: {shlex.join(command)}") from error
     if not is_rank_zero():
         return

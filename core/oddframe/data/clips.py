@@ -90,8 +90,10 @@ def load_clips(
         log.warning("%s%s: %s", first, f" and {len(others)} more" if others else "", remark)
     first_with: dict[tuple[str, float], Clip] = {}
     for clip in clips:
-        if (twin := first_with.setdefault((clip.fingerprint, clip.start_s), clip)).label != clip.label:
-            log.warning("%s (%s) and %s (%s) are the same video", twin.source, twin.label, clip.source, clip.label)
+        if (first_clip := first_with.setdefault((clip.fingerprint, clip.start_s), clip)).label != clip.label:
+            log.warning(
+                "%s (%s) and %s (%s) are the same video", first_clip.source, first_clip.label, clip.source, clip.label
+            )
     if not clips:
         name, reason = next(iter(failed.items()))
         raise DataError(f"none of the {len(failed)} videos could be read. The first is {name}: {reason}")

@@ -125,8 +125,8 @@ class FrozenExtractor:
 
     @cached_property
     def key(self) -> str:
-        """Stands for what decides a video's features. Of its plugin it covers one file, so that editing a head beside
-        it keeps them; the feature cache's probe shows other edits."""
+        """A digest of what decides a video's features. It covers only the plugin file that defines the extractor, so
+        editing a head keeps the cached features. The feature cache's probe catches edits to other files."""
         code = [code_digest(each) for each in (module_of("extractor", self.part), *_CODE_BEFORE_FEATURES)]
         return cache_key(self._settings, self._offer, code, library_version("av"))
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Ready(NamedTuple):
     scorer: Scorer
     reach: int | None
-    """The module's."""
+    """The head's receptive field, as `TemporalHead.reach`."""
 
 
 class Head:

@@ -26,7 +26,7 @@ _EDITED = "Its weights were changed after it learned from the data above, and it
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Training, calibrating and describing each make a new one, so a step that fails changes nothing."""
+    """Fitting and calibrating each make a new one, so a step that fails changes nothing."""
 
     name: str
     recipe: Recipe
@@ -49,7 +49,7 @@ class Model:
             if same_extractor and before.head.name == recipe.head.name:
                 metrics = _metrics_under(recipe, manifest.metrics, before)
                 stored = Bundle(manifest.model_copy(update={"metrics": metrics}), _under("head.", bundle.weights))
-            trained = _behind_the_head(before) == _behind_the_head(recipe)
+            trained = _trained_for(before) == _trained_for(recipe)
         extractor = FrozenExtractor(recipe, weights, device, taught_by, precision)
         return cls(name, recipe, extractor, _head(recipe, extractor, stored if trained else None), stored, trained)
 
@@ -93,7 +93,7 @@ class Model:
         return type(self)(self.name, recipe, extractor, _head(recipe, extractor, stored), stored, trained=True)
 
     def with_manifest(self, manifest: Manifest) -> Self:
-        """The same head, with other thresholds, figures or credits."""
+        """The same head, with other thresholds, metrics or credits."""
         return replace(self, stored=Bundle(manifest, self.head.weights))
 
     def with_edited_head(self, weights: Weights) -> Self:
@@ -104,7 +104,7 @@ class Model:
         return replace(self, head=_head(self.recipe, self.extractor, stored), stored=stored)
 
     def start(self) -> Bundle | None:
-        """The head that training goes on from."""
+        """The trained head to fine-tune, if the recipe asks for that."""
         if not self.recipe.training.fine_tune:
             return None
         if self.stored is None:
@@ -119,7 +119,7 @@ class Model:
         return Bundle(self.manifest.model_copy(update={"recipe": recipe}), weights)
 
     def check(self) -> None:
-        """Cached graphs show that it has been built before."""
+        """Raise if it cannot be built. With cached graphs it has been built before, so torch is not imported."""
         if not (self.trained and self.extractor.cached_graph and self.head.cached_scorer()):
             from oddframe.model.modules import configured
 
@@ -152,8 +152,8 @@ def _head(recipe: Recipe, extractor: FrozenExtractor, trained: Bundle | None) ->
     return Head(recipe, extractor, labels, trained.weights)
 
 
-def _behind_the_head(recipe: Recipe) -> tuple[object, ...]:
-    """What a head's weights were trained for."""
+def _trained_for(recipe: Recipe) -> tuple[object, ...]:
+    """The settings that a head's weights depend on."""
     return recipe.extractor, recipe.head, recipe.labels, recipe.window.steps
 
 
