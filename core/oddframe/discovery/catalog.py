@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import pluggy
 
@@ -19,8 +19,10 @@ from oddframe.types.config import Config
 from oddframe.types.errors import BundleError, ConfigError, PluginError, did_you_mean
 from oddframe.types.recipe import LearnsFrom
 from oddframe.types.redaction import check_path
-from oddframe_registry.hub import SCHEME, Address
 from oddframe_registry.manifest import MANIFEST
+
+if TYPE_CHECKING:  # the module imports NumPy, which would slow `--help`
+    from oddframe_registry.hub import Address
 
 log = logging.getLogger(__name__)
 
@@ -159,6 +161,8 @@ def installed() -> Catalog:
 
 def locate(model: str | Path) -> Path | Address:
     """A bundle folder, a recipe file, or an address on the Hub."""
+    from oddframe_registry.hub import SCHEME
+
     path = Path(model)
     if isinstance(model, str) and model.startswith(SCHEME):
         return address_of(model)
@@ -171,11 +175,13 @@ def locate(model: str | Path) -> Path | Address:
     elif isinstance(model, Path) or path.name != model or path.suffix == ".toml":
         hub = f"; for a model on the Hub, write {SCHEME}{model}" if len(path.parts) == 2 and not path.suffix else ""
         raise ConfigError(f"there is no bundle folder or recipe file at {model}{hub}")
-    place = installed().model(model).path  # if there is none, this raises with the nearest name
-    return place if isinstance(place, Path) else address_of(place)
+    location = installed().model(model).path  # if there is none, this raises with the nearest name
+    return location if isinstance(location, Path) else address_of(location)
 
 
 def address_of(text: str) -> Address:
+    from oddframe_registry.hub import Address
+
     try:
         return Address.parse(text)
     except BundleError as error:

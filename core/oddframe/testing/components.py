@@ -156,7 +156,7 @@ _LABELS = ("one", "two")
 def check_model(model: str | Path, settings: Options = None) -> None:
     """A recipe's head on its extractor's features, gradients through both, and a round trip through a real bundle.
 
-    It takes what `core.load` takes, so `check_model("bilt-mobilenet", {"head.name": "mine"})` tries one pair.
+    It takes what `core.load` takes, so `check_model(MODEL, {"head.name": "mine"})` tries one pair.
     """
     recipe = open_model(model, settings=settings, device="cpu").recipe
     extractor = build_extractor(recipe, None, frozen=False)
