@@ -16,8 +16,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from oddframe_plugins.alerts import courier
-
 
 def _until(condition):
     deadline_s = time.monotonic() + 60
@@ -45,9 +43,6 @@ def until():
 @pytest.fixture(autouse=True)
 def state(tmp_path, monkeypatch):
     monkeypatch.setenv("ODDFRAME_STATE", str(tmp_path / "state"))
-    monkeypatch.setattr(courier, "FIRST_RETRY_S", 0.01)
-    monkeypatch.setattr(courier, "LONGEST_RETRY_S", 0.05)
-    monkeypatch.setattr(courier, "FIRST_REPEAT_S", 0.01)
     return tmp_path / "state"
 
 

@@ -18,7 +18,6 @@ import pytest
 
 from disks import files_of_at_most
 from oddframe import core
-from oddframe_plugins.alerts import courier
 from sources import source_of, tell
 
 GATE = source_of("gate")
@@ -27,6 +26,11 @@ GATE = source_of("gate")
 @pytest.fixture(params=["webhook", "mqtt"])
 def either(request):
     return request.param, request.getfixturevalue(request.param)
+
+
+def open_sink(name, **options):
+    """With short pauses between tries."""
+    return core.open_sink(name, **{"retry_s": 0.01, "longest_retry_s": 0.05, "repeat_s": 0.01} | options)
 
 
 def send(sink, *numbers, label="alarm"):
@@ -57,7 +61,7 @@ def test_a_scan_sends_each_events_start_and_end_with_its_clip(either, oddframe, 
 
 def test_alerts_wait_in_order_while_the_receiver_is_dead(either, state, until):
     name, receiver = either
-    with core.open_sink(name, to=receiver.url) as sink:
+    with open_sink(name, to=receiver.url) as sink:
         for first in (0, 3):
             send(sink, first, first + 1, first + 2)
             assert len(queued(state)) == 3
@@ -79,7 +83,7 @@ os.kill(os.getpid(), 9)
     assert subprocess.run([sys.executable, "-c", program], cwd=pytestconfig.rootpath / "tests").returncode == -9
     sorted(queued(state))[1].write_bytes(bytes(9))
     receiver.start()
-    with core.open_sink(name, to=receiver.url) as sink:
+    with open_sink(name, to=receiver.url) as sink:
         send(sink, 4)
         until(lambda: 4 in numbers(receiver))
     assert (numbers(receiver), "damaged on disk" in caplog.text, sink.lost) == ([0, 2, 3, 4], True, 1)
@@ -89,11 +93,11 @@ def test_tls_is_verified(either, certificate, until, caplog):
     name, receiver = either
     receiver.start(certificate)
     url = receiver.url.replace("://", "s://")
-    with core.open_sink(name, to=url, wait_s=0) as sink:
+    with open_sink(name, to=url, wait_s=0) as sink:
         send(sink, 0)
         until(lambda: "certificate verify failed" in caplog.text)
     assert not receiver.taken
-    with core.open_sink(name, to=url, ca_file=certificate):
+    with open_sink(name, to=url, ca_file=certificate):
         until(lambda: numbers(receiver) == [0])
 
 
@@ -102,7 +106,7 @@ def test_an_authority_made_by_mosquittos_manual_is_trusted_for_its_own(server, e
     name, receiver = either
     receiver.start(authority / f"{server}.pem")
     url = receiver.url.replace("://", "s://").replace("127.0.0.1", "localhost")
-    with core.open_sink(name, to=url, ca_file=authority / "ca.crt", wait_s=0) as sink:
+    with open_sink(name, to=url, ca_file=authority / "ca.crt", wait_s=0) as sink:
         send(sink, 0)
         until(lambda: receiver.taken or "certificate verify failed" in caplog.text)
     assert numbers(receiver) == ([0] if server == "server" else [])
@@ -116,26 +120,25 @@ def test_every_destination_gets_every_alert(oddframe, toy_model, recording, webh
     assert oddframe("scan", recording, "--model", toy_model, *urls, *waits).exit_code == 0
     assert (len(webhook.requests), len(queued(state))) == (2, 2)
     other_webhook.start()
-    with core.open_sink("webhook", to=other_webhook.url):
+    with open_sink("webhook", to=other_webhook.url):
         until(lambda: len(other_webhook.taken) == len(mqtt.taken) == 2)
 
 
 def test_two_passwords_cannot_share_a_queue(webhook):
     one, other = (webhook.url.replace("://", f"://me:{password}@") for password in ("hunter2", "hunter3"))
-    with core.open_sink("webhook", to=one), pytest.raises(core.ConfigError, match="different passwords"):
-        core.open_sink("webhook", to=other)
+    with open_sink("webhook", to=one), pytest.raises(core.ConfigError, match="different passwords"):
+        open_sink("webhook", to=other)
 
 
 def sent(webhook):
     return [message["start_s"] for _, _, message in webhook.requests]
 
 
-def test_a_receiver_that_answers_late_gets_every_alert_once(webhook, state, until, monkeypatch):
-    monkeypatch.setattr("oddframe_plugins.alerts.sink._LATEST_ANSWER", 1000)
+def test_a_receiver_that_answers_late_gets_every_alert_once(webhook, state, until):
     release = threading.Event()
     webhook.answer = lambda _: release.wait(60) and 200
     webhook.start()
-    with core.open_sink("webhook", to=webhook.url, timeout_s=0.2) as sink:
+    with open_sink("webhook", to=webhook.url, timeout_s=0.2, late_timeouts=1000) as sink:
         send(sink, 0, 1, 2)
         until(lambda: len(webhook.requests) == 3)
         release.set()
@@ -144,17 +147,16 @@ def test_a_receiver_that_answers_late_gets_every_alert_once(webhook, state, unti
 
 
 @pytest.mark.parametrize("silence", [lambda: time.sleep(2), lambda: None, lambda: 504], ids=["hangs", "closes", "504"])
-def test_with_no_answers_repeats_are_bounded_and_nothing_is_lost(silence, webhook, state, until, monkeypatch):
-    monkeypatch.setattr(courier, "MOST_SENDS", 2)
+def test_with_no_answers_repeats_are_bounded_and_nothing_is_lost(silence, webhook, state, until):
     webhook.answer = lambda _: silence()
     webhook.start()
     for last, requests in [(0, 2), (1, 4)]:  # a new run does not start the count again
-        with core.open_sink("webhook", to=webhook.url, timeout_s=0.1, wait_s=0.2) as sink:
+        with open_sink("webhook", to=webhook.url, timeout_s=0.1, wait_s=0.2, most_sends=2) as sink:
             send(sink, last)
             until(lambda: len(webhook.requests) >= requests)  # noqa: B023
     assert (sent(webhook), len({message["id"] for _, _, message in webhook.requests})) == ([0, 0, 1, 1], 2)
     webhook.answer = lambda _: 200
-    with core.open_sink("webhook", to=webhook.url) as sink:
+    with open_sink("webhook", to=webhook.url, most_sends=2) as sink:
         send(sink, 2)
         until(lambda: not queued(state))
     assert numbers(webhook) == [2, 0, 1]
@@ -163,18 +165,17 @@ def test_with_no_answers_repeats_are_bounded_and_nothing_is_lost(silence, webhoo
 def test_an_outage_with_no_answers_ends_without_a_new_alert(webhook, state, until):
     webhook.answer = lambda _: 200 if len(webhook.requests) > 6 else None
     webhook.start()
-    with core.open_sink("webhook", to=webhook.url) as sink:
+    with open_sink("webhook", to=webhook.url) as sink:
         send(sink, 0, 1, 2)
         until(lambda: not queued(state))
     assert sorted(numbers(webhook)) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("status", [None, 502, 503, 504])
-def test_one_alert_that_always_fails_holds_up_no_other(status, webhook, state, until, monkeypatch):
-    monkeypatch.setattr(courier, "FIRST_REPEAT_S", 600)
+def test_one_alert_that_always_fails_holds_up_no_other(status, webhook, state, until):
     webhook.answer = lambda message: status if message["start_s"] == 0 else 200
     webhook.start()
-    with core.open_sink("webhook", to=webhook.url) as sink:
+    with open_sink("webhook", to=webhook.url, repeat_s=600) as sink:
         send(sink, 0)
         for number in range(1, 10):
             send(sink, number)
@@ -183,10 +184,12 @@ def test_one_alert_that_always_fails_holds_up_no_other(status, webhook, state, u
     assert sent(webhook).count(0) <= 4 or status in (502, 503)  # which say that it was not taken
 
 
-def test_a_broker_that_acknowledges_late_gets_every_alert_once(state, until, monkeypatch):
-    monkeypatch.setattr("oddframe_plugins.alerts.sink._LATEST_ANSWER", 1000)
+def test_a_broker_that_acknowledges_late_gets_every_alert_once(state, until):
     release = threading.Event()
-    with old_broker(lambda: release.wait(60)) as (url, taken), core.open_sink("mqtt", to=url, timeout_s=0.3) as sink:
+    with (
+        old_broker(lambda: release.wait(60)) as (url, taken),
+        open_sink("mqtt", to=url, timeout_s=0.3, late_timeouts=1000) as sink,
+    ):
         send(sink, 0, 1, 2)
         until(lambda: len(taken) == 3)
         release.set()
@@ -196,17 +199,17 @@ def test_a_broker_that_acknowledges_late_gets_every_alert_once(state, until, mon
 
 def test_with_a_full_disk_alerts_go_from_memory_after_those_on_disk(either, state, until):
     name, receiver = either
-    with core.open_sink(name, to=receiver.url, wait_s=0) as sink:
+    with open_sink(name, to=receiver.url, wait_s=0) as sink:
         send(sink, 0)
     receiver.start()
-    with files_of_at_most(0), core.open_sink(name, to=receiver.url, wait_s=60) as sink:
+    with files_of_at_most(0), open_sink(name, to=receiver.url, wait_s=60) as sink:
         send(sink, 1, 2, 3)
     until(lambda: len(numbers(receiver)) == 4)
     assert (numbers(receiver), sink.lost, queued(state)) == ([0, 1, 2, 3], 0, [])
 
 
 def test_alerts_in_memory_move_to_the_disk_when_it_has_room(webhook, state, until):
-    with core.open_sink("webhook", to=webhook.url, wait_s=0) as sink:
+    with open_sink("webhook", to=webhook.url, wait_s=0) as sink:
         with files_of_at_most(0):
             send(sink, 0, 1)
             assert not queued(state)
@@ -218,14 +221,14 @@ def test_a_read_only_queue_is_sent_once_and_new_alerts_after_it(webhook, state, 
     def refuse(*_, **__):
         raise OSError(errno.EROFS, "Read-only file system")
 
-    with core.open_sink("webhook", to=webhook.url, wait_s=0) as sink:
+    with open_sink("webhook", to=webhook.url, wait_s=0) as sink:
         send(sink, 0, 1)
     webhook.start()
     with monkeypatch.context() as patch:
         for call in ("mkdir", "chmod", "unlink", "open"):
             patch.setattr(os, call, refuse)
         patch.setattr(core, "replacing", refuse)
-        with core.open_sink("webhook", to=webhook.url, wait_s=60) as sink:
+        with open_sink("webhook", to=webhook.url, wait_s=60) as sink:
             send(sink, 2, 3)
     assert (sent(webhook), sink.lost) == ([0, 1, 2, 3], 0)
 
@@ -254,7 +257,7 @@ def test_a_queue_as_the_first_release_wrote_it(webhook, state, until):
     for number, message in enumerate(messages):
         (folder / f"0179900000000000000{number}-0a1b2c3d.json").write_text(json.dumps(message))
     webhook.start()
-    with core.open_sink("webhook", to=webhook.url):
+    with open_sink("webhook", to=webhook.url):
         until(lambda: not queued(state))
     assert webhook.taken == messages
 
@@ -272,21 +275,21 @@ def test_a_scan_with_no_room_for_clips_goes_on_and_says_so(oddframe, toy_model, 
 
 
 def test_the_queue_is_bounded_private_and_its_destinations_own(webhook, state, until, caplog):
-    with core.open_sink("webhook", to=f"{webhook.url}?token=other", wait_s=0) as sink:
+    with open_sink("webhook", to=f"{webhook.url}?token=other", wait_s=0) as sink:
         send(sink, 99)
-    with core.open_sink("webhook", to=webhook.url, most_queued=3, wait_s=0) as sink:
+    with open_sink("webhook", to=webhook.url, most_queued=3, wait_s=0) as sink:
         send(sink, *range(8))
     assert [count for count in "12345" if f"its {count} oldest alerts were dropped" in caplog.text] == ["1", "4"]
     assert {stat.S_IMODE(path.parent.stat().st_mode) for path in queued(state)} == {0o700}
     webhook.start()
-    with core.open_sink("webhook", to=webhook.url):
+    with open_sink("webhook", to=webhook.url):
         until(lambda: len(queued(state)) == 1)
     assert numbers(webhook) == [5, 6, 7]
 
 
 def test_two_senders_share_a_queue_and_send_nothing_twice(webhook, state, until):
     webhook.start()
-    with core.open_sink("webhook", to=webhook.url) as one, core.open_sink("webhook", to=webhook.url) as other:
+    with open_sink("webhook", to=webhook.url) as one, open_sink("webhook", to=webhook.url) as other:
         for number in range(40):
             send(other if number % 2 else one, number)
         until(lambda: not queued(state))
@@ -297,7 +300,7 @@ def test_two_senders_share_a_queue_and_send_nothing_twice(webhook, state, until)
 def test_messages_that_are_always_refused_do_not_block_the_rest(status, webhook, state, until, caplog):
     webhook.answer = lambda message: status if message["start_s"] in (1, 2) else 200
     webhook.start()
-    with core.open_sink("webhook", to=webhook.url) as sink:
+    with open_sink("webhook", to=webhook.url) as sink:
         send(sink, *range(12))
         until(lambda: not queued(state))
     assert sorted(numbers(webhook)) == [0, *range(3, 12)]
@@ -310,7 +313,7 @@ def test_messages_that_are_always_refused_do_not_block_the_rest(status, webhook,
 def test_a_receiver_that_rejects_everything_loses_nothing_and_no_redirect_is_followed(status, webhook, state, until):
     webhook.answer = lambda _: status
     webhook.start()
-    with core.open_sink("webhook", to=webhook.url, wait_s=0) as sink:
+    with open_sink("webhook", to=webhook.url, wait_s=0) as sink:
         send(sink, 0, 1, 2)
         until(lambda: len(webhook.requests) > 12)
     assert (len(queued(state)), {path for path, _, _ in webhook.requests}) == (3, {"/alerts"})
@@ -319,7 +322,7 @@ def test_a_receiver_that_rejects_everything_loses_nothing_and_no_redirect_is_fol
 @pytest.mark.parametrize("limit", ["max_packet_size 1000", "message_size_limit 1000"])
 def test_a_message_too_large_for_the_broker_does_not_block_the_rest(limit, mqtt, until):
     mqtt.start(None, limit)
-    with core.open_sink("mqtt", to=mqtt.url) as sink:
+    with open_sink("mqtt", to=mqtt.url) as sink:
         send(sink, 0, label="long" * 500)
         send(sink, 1, 2)
         until(lambda: sorted(numbers(mqtt)) == [1, 2])
@@ -328,12 +331,12 @@ def test_a_message_too_large_for_the_broker_does_not_block_the_rest(limit, mqtt,
 def test_what_a_broker_forbids_stays_queued_and_goes_with_the_right_password(mqtt, state, until, caplog):
     mqtt.start()
     for url in (mqtt.url.replace("alerts", "forbidden"), mqtt.url.replace("right", "wr0ng")):
-        with core.open_sink("mqtt", to=url, wait_s=0) as sink:
+        with open_sink("mqtt", to=url, wait_s=0) as sink:
             caplog.clear()
             send(sink, 0)
             until(lambda: "Not authorized" in caplog.text)
     assert (len(queued(state)), "wr0ng" in caplog.text) == (2, False)
-    with core.open_sink("mqtt", to=mqtt.url):
+    with open_sink("mqtt", to=mqtt.url):
         until(lambda: numbers(mqtt) == [0])
 
 
@@ -342,7 +345,7 @@ def test_secrets_go_to_the_receiver_and_nowhere_else(webhook, state, until, capl
     monkeypatch.setenv("PASSWORD", "hunter2/@é")
     webhook.answer = lambda _: 401
     webhook.start()
-    with core.open_sink("webhook", to=f"http://me:${{PASSWORD}}@127.0.0.1:{webhook.port}/é x?token=hunter3") as sink:
+    with open_sink("webhook", to=f"http://me:${{PASSWORD}}@127.0.0.1:{webhook.port}/é x?token=hunter3") as sink:
         send(sink, 0)
         until(lambda: "HTTP 401" in caplog.text)
         written = [f"{path} {path.read_text()}" for path in queued(state)]
@@ -373,7 +376,7 @@ def test_secrets_go_to_the_receiver_and_nowhere_else(webhook, state, until, capl
 )
 def test_a_bad_destination_is_refused_without_its_password(name, options, state):
     with pytest.raises(core.ConfigError) as raised:
-        core.open_sink(name, **options)
+        open_sink(name, **options)
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
     assert not state.exists()
 
@@ -403,7 +406,7 @@ def old_broker(before_answering=lambda: None):
 
 
 def test_a_broker_that_speaks_only_3_1_1(state, until):
-    with old_broker() as (url, taken), core.open_sink("mqtt", to=url) as sink:
+    with old_broker() as (url, taken), open_sink("mqtt", to=url) as sink:
         send(sink, 0, 1)
         until(lambda: not queued(state))
     assert taken == [0, 1]

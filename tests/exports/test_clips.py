@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from disks import files_of_at_most
 from footage import read_all, textured, write_video
 from oddframe import core
-from oddframe_plugins.exports.naming import safe
+from oddframe_plugins.exports.folder import safe
 from sources import Camera, source_of, steps, tell
 
 

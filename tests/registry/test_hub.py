@@ -12,7 +12,6 @@ from huggingface_hub.utils import _http
 from hub_server import TOKEN, Repo
 from oddframe import core
 from oddframe.discovery import catalog
-from oddframe_registry import hub as hub_module
 from oddframe_registry.bundle import read_bundle
 
 
@@ -237,9 +236,10 @@ def test_a_missing_plugin_is_named_by_its_package(address, monkeypatch):
         core.load(address)
 
 
-def test_weights_past_the_limit_are_not_downloaded(hub, address, monkeypatch):
-    monkeypatch.setattr(hub_module, "MOST_WEIGHT_BYTES", 1000)
-    with pytest.raises(core.DownloadError, match="the most that is downloaded is 1,000"):
+def test_weights_past_the_limit_are_not_downloaded(hub, address):
+    headers = {"X-Repo-Commit": hub.repos["ada/alarms"].head, "ETag": '"large"', "X-Linked-Size": 2**32 + 1}
+    hub.faults["weights.safetensors"] = lambda request, _: request.answer(200, headers=headers)
+    with pytest.raises(core.DownloadError, match="the most that is downloaded is 4,294,967,296"):
         core.load(address)
     assert not any(request.startswith("GET") and "weights" in request for request in hub.requests)
 

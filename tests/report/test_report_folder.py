@@ -23,7 +23,7 @@ def videos_in(folder):
     return list(map(json.loads, re.findall('class="video">(.*)</script>', (folder / "index.html").read_text())))
 
 
-def stretches_in(folder):
+def intervals_in(folder):
     return [[preview[:2] for preview in sorted(video["previews"])] for video in videos_in(folder)]
 
 
@@ -79,7 +79,7 @@ def test_an_interrupted_scan_reports_what_it_finished(detector, recording, tmp_p
 
     with pytest.raises(KeyboardInterrupt):
         interrupted()
-    assert [len(each) for each in stretches_in(tmp_path / "report")] == [1]
+    assert [len(each) for each in intervals_in(tmp_path / "report")] == [1]
     assert "The scan stopped early" in (tmp_path / "report" / "index.html").read_text()
 
 
@@ -120,14 +120,14 @@ def test_only_the_nearest_misses_of_all_videos_get_previews(report, scored, minu
     scores = np.zeros((3, 120))
     scores[0, [20, 60]], scores[1, [20, 22, 100]], scores[2, 60] = [0.3, 0.48], [0.45, 0.44, 0.4], 0.1
     results = [scored(each, name=minute, recording=recording_of(minute, None)) for each in scores]
-    assert stretches_in(report(*results, near_misses=2)) == [[[27.25, 33.25]], [[7.25, 13.25]], []]
-    assert list(map(len, stretches_in(report(*results, overwrite=True)))) == [2, 2, 0]
-    assert stretches_in(report(*results, near_misses=0, overwrite=True)) == [[], [], []]
+    assert intervals_in(report(*results, near_misses=2)) == [[[27.25, 33.25]], [[7.25, 13.25]], []]
+    assert list(map(len, intervals_in(report(*results, overwrite=True)))) == [2, 2, 0]
+    assert intervals_in(report(*results, near_misses=0, overwrite=True)) == [[], [], []]
 
 
 def test_footage_that_is_gone_costs_only_its_previews(report, scored, tmp_path, caplog):
     path = tmp_path / "gone.mp4"
-    assert stretches_in(report(scored([1, 1], name=path, recording=recording_of(path, None)))) == [[]]
+    assert intervals_in(report(scored([1, 1], name=path, recording=recording_of(path, None)))) == [[]]
     assert "no preview at" in caplog.text
 
 

@@ -209,20 +209,20 @@ def test_marks_that_cannot_be_stored_are_kept_for_export(report, scored, visit, 
     assert "only cctv-normal" in page.text_content("#advice")
 
 
-def test_overlapping_marks_give_each_stretch_one_label(report, scored, visit, tmp_path):
+def test_overlapping_marks_give_each_interval_one_label(report, scored, visit, tmp_path):
     scores = np.zeros((80, 3))
     scores[4:20, 0], scores[8:12, 1], scores[10:16, 2] = 0.9, 0.8, 0.7
     page = visit(report(scored(scores, labels=("a", "b", "c"))))
     press(page, "w r 1")
     click_timeline(page, 30.2 / 40)
     press(page, "w")
-    stretches = [("normal", 2, 4), ("b", 4, 5), ("a", 5, 8), ("normal", 8, 10), ("normal", 28, 32.5)]
-    assert [row[1:] for row in rows_of(exported(page, tmp_path / "marks.csv"))] == stretches
+    intervals = [("normal", 2, 4), ("b", 4, 5), ("a", 5, 8), ("normal", 8, 10), ("normal", 28, 32.5)]
+    assert [row[1:] for row in rows_of(exported(page, tmp_path / "marks.csv"))] == intervals
     assert "“a” is marked in one video only" in page.text_content("#advice")
     page.reload()
     click_timeline(page, 31.2 / 40)
     press(page, "u")
-    assert [row[1:] for row in rows_of(exported(page, tmp_path / "marks.csv"))] == stretches[:-1]
+    assert [row[1:] for row in rows_of(exported(page, tmp_path / "marks.csv"))] == intervals[:-1]
 
 
 def test_marks_train_a_model_on_just_what_was_marked(oddframe, toy_model, visit, tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from oddframe import core
-from oddframe_plugins.alerts.courier import RejectedError
+from oddframe_plugins.alerts.sender import RejectedError
 from oddframe_plugins.alerts.sink import Address, Alerts
 
 
@@ -21,7 +21,7 @@ class Mqtt(Alerts):
 
     PORTS: ClassVar = {"mqtt": 1883, "mqtts": 8883}
 
-    def line(self, address: Address) -> _Publisher:
+    def transport(self, address: Address) -> _Publisher:
         return _Publisher(address)
 
 
@@ -69,7 +69,7 @@ class _Publisher:
         connection.client.publish(self._topic, message, qos=1)
         return partial(self._acknowledged, connection)
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         while self._idle:
             self._idle.pop().client.disconnect()
 

@@ -22,12 +22,12 @@ _NAME = re.compile(r"[0-9]{20}.*\.json")
 class Outbox:
     """A file for each message, so a kill or a power cut can spoil only the one being written.
 
-    Any number of threads and processes may add to it. Whoever has the `turn` sends.
+    Any number of threads and processes may add to it. Whoever has the `send_lock` sends.
     """
 
     def __init__(self, folder: Path, most: int) -> None:
         self.folder, self._most = folder, most
-        self._turn, self._lock = filelock.FileLock(folder / "turn.lock", timeout=0), threading.RLock()
+        self._send_lock, self._lock = filelock.FileLock(folder / "turn.lock", timeout=0), threading.RLock()
         self._unsaved: dict[str, bytes] = {}
         self._passed_over: set[str] = set()  # those that cannot be read, removed or set aside
         self._sends: dict[str, int] = {}
@@ -46,12 +46,12 @@ class Outbox:
         return len(self._unsaved)
 
     @contextmanager
-    def turn(self) -> Iterator[bool]:
+    def send_lock(self) -> Iterator[bool]:
         """False while another has it. A disk that takes no lock stops nobody: a repeat is better than no alert."""
         with ExitStack() as held:
             mine = True
             try:
-                held.enter_context(self._turn)
+                held.enter_context(self._send_lock)
             except OSError as error:
                 mine = not isinstance(error, filelock.Timeout)
             yield mine
@@ -106,14 +106,14 @@ class Outbox:
     def sends(self, name: str) -> int:
         """How often it was sent with no answer, in any run: the size of a file beside it."""
         with suppress(OSError):
-            return max(self._sends.get(name, 0), self._tally(name).stat().st_size)
+            return max(self._sends.get(name, 0), self._count_file(name).stat().st_size)
         return self._sends.get(name, 0)
 
     def count_send(self, name: str) -> None:
         self._sends[name] = self.sends(name) + 1
         with self._lock, suppress(OSError):
             if (self.folder / name).exists():
-                self._tally(name).write_bytes(b"." * self._sends[name])
+                self._count_file(name).write_bytes(b"." * self._sends[name])
 
     def set_aside(self, name: str) -> Path:
         """Gives the folder that it went to, which is bounded like this one.
@@ -139,12 +139,12 @@ class Outbox:
             unsaved = self._unsaved.pop(name, None)
             try:
                 (self.folder / name).unlink(missing_ok=True)
-                self._tally(name).unlink(missing_ok=True)
+                self._count_file(name).unlink(missing_ok=True)
             except OSError:
                 if not unsaved or (self.folder / name).exists():
                     self._passed_over.add(name)
 
-    def _tally(self, name: str) -> Path:
+    def _count_file(self, name: str) -> Path:
         return (self.folder / name).with_suffix(".sends")
 
     def _write(self, path: Path, message: bytes) -> None:

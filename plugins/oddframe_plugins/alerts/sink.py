@@ -17,13 +17,12 @@ import platformdirs
 from pydantic import ConfigDict, Field, SecretStr, field_validator
 
 from oddframe import core
-from oddframe_plugins.alerts.courier import Courier, Line
 from oddframe_plugins.alerts.outbox import Outbox
+from oddframe_plugins.alerts.sender import Retries, Sender, Transport
 
 log = logging.getLogger(__name__)
 
 _REMIND_S = 60.0
-_LATEST_ANSWER = 12  # times the time-out
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,9 @@ class Address:
     port: int
     tls: ssl.SSLContext | None
     timeout_s: float
+    latest_answer_s: float
+    """The next message goes after `timeout_s`, but an answer still counts up to this."""
     parts: SplitResult = field(repr=False)
-
-    @property
-    def latest_answer_s(self) -> float:
-        """The next message goes after `timeout_s`, but an answer still counts up to this."""
-        return _LATEST_ANSWER * self.timeout_s
 
     @property
     def login(self) -> tuple[str, str] | None:
@@ -51,13 +47,10 @@ class Alerts(core.FaultSink):
     """Of each scheme: the plain one, and then the one with TLS."""
     _OPEN: ClassVar[WeakSet[Alerts]] = WeakSet()
 
-    class Config(core.Config):
+    class Config(Retries):
         model_config = ConfigDict(hide_input_in_errors=True)
 
         to: SecretStr = Field(description="The URL. ${NAME} in it is an environment variable.")
-        timeout_s: float = Field(
-            default=10, gt=0, le=3600, description="How long an answer may hold up the next alert."
-        )
         wait_s: float = Field(default=3, ge=0, description="At the end, how long to wait for the next alert to go.")
         most_queued: int = Field(default=10_000, ge=1, description="Above this many, the oldest alerts are dropped.")
         queue: Path | None = Field(default=None, description="The folder for queues, if not the user's state folder.")
@@ -74,7 +67,7 @@ class Alerts(core.FaultSink):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._url = core.Url(config.to.get_secret_value())
-        line = self.line(address := self._address())
+        transport = self.transport(address := self._address())
         # Without the password, so that what was queued under a wrong one goes once it is right.
         parts = address.parts
         destination = [parts.scheme, parts.username, address.host, address.port, parts.path, parts.query]
@@ -92,10 +85,10 @@ class Alerts(core.FaultSink):
         if waiting := len(self._outbox.names()):
             log.info("%d earlier alerts for %s are queued, and go first", waiting, self._url)
         self._dropped, self._told_s, self._closed = 0, -math.inf, False
-        self._courier = Courier(self._outbox, line, self._url, config.timeout_s)
+        self._sender = Sender(self._outbox, transport, self._url, config)
         self._OPEN.add(self)
 
-    def line(self, address: Address) -> Line:
+    def transport(self, address: Address) -> Transport:
         """Raises `ConfigError` if the address is of no use. It does not connect yet."""
         raise NotImplementedError
 
@@ -107,25 +100,25 @@ class Alerts(core.FaultSink):
 
     def _queue(self, source: core.Source, notice: core.Notice | core.FaultNotice) -> None:
         self._dropped += self._outbox.add(json.dumps({"id": notice.alert_id(source)} | notice.to_dict(source)).encode())
-        self._courier.wake()
+        self._sender.wake()
         if time.monotonic() > self._told_s + _REMIND_S:
-            self._tell_of_dropped()
+            self._log_dropped()
 
     def close(self) -> None:
         if self._closed:
             return
         self._closed = True
-        self._tell_of_dropped()
+        self._log_dropped()
         self._OPEN.discard(self)
-        left, where = self._courier.stop(self.config.wait_s), self._outbox.folder
+        left, where = self._sender.stop(self.config.wait_s), self._outbox.folder
         self._outbox.save()
-        self.lost += self._outbox.unsaved + self._courier.damaged
+        self.lost += self._outbox.unsaved + self._sender.damaged
         if unsaved := self._outbox.unsaved:
             log.warning("%d alerts for %s are lost: they could be neither sent nor saved", unsaved, self._url)
         if (left := left - unsaved) > 0:
             log.warning("%d alerts for %s are still queued in %s; the next run sends them", left, self._url, where)
 
-    def _tell_of_dropped(self) -> None:
+    def _log_dropped(self) -> None:
         if self._dropped:
             log.warning("the queue for %s is full: its %d oldest alerts were dropped", self._url, self._dropped)
             self.lost += self._dropped
@@ -152,4 +145,5 @@ class Alerts(core.FaultSink):
             # This flag asks for extensions that an authority made with openssl's defaults, as Mosquitto's manual has
             # it, lacks. Without it the chain, the dates and the name are still checked.
             tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        return Address(url, host, port, tls, self.config.timeout_s, parts)
+        timeout_s = self.config.timeout_s
+        return Address(url, host, port, tls, timeout_s, self.config.late_timeouts * timeout_s, parts)

@@ -9,7 +9,7 @@ from http.client import HTTPConnection, HTTPSConnection
 from typing import ClassVar
 from urllib.parse import quote
 
-from oddframe_plugins.alerts.courier import BusyError, RefusedError, RejectedError, ThrottledError
+from oddframe_plugins.alerts.sender import BusyError, RefusedError, RejectedError, ThrottledError
 from oddframe_plugins.alerts.sink import Address, Alerts
 
 _ERRORS: dict[int, type[Exception]] = {
@@ -25,7 +25,7 @@ class Webhook(Alerts):
 
     PORTS: ClassVar = {"http": 80, "https": 443}
 
-    def line(self, address: Address) -> _Poster:
+    def transport(self, address: Address) -> _Poster:
         return _Poster(address)
 
 
@@ -62,5 +62,5 @@ class _Poster:
         if not 200 <= status < 300:
             raise _ERRORS.get(status, RejectedError)(f"HTTP {status}")
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         pass

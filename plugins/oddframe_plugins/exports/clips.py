@@ -10,21 +10,20 @@ from pathlib import Path
 from pydantic import Field
 
 from oddframe import core
-from oddframe_plugins.exports.folder import ClipFolder
-from oddframe_plugins.exports.naming import Names
+from oddframe_plugins.exports.folder import ClipFolder, Names
 
 log = logging.getLogger(__name__)
 
 PART_S = 30.0  # a camera's recording holds only its last minutes, and fewer at a high bit rate
 _SLACK_S = 1e-3
 _LAG_S = 2.0  # with B-frames, the latest frames to be scored cannot be copied yet
-_FULL = 0.9  # of its room; a clip ends between packets, so it never uses all
+_FULL = 0.9  # of the bytes allowed; a clip ends between packets, so it never uses all
 _FREE_BYTES, _FREE_SHARE = 10**9, 0.05  # left on the disk by default: whichever is less
-_FRAME_BYTES = 10**6  # with less room than a frame takes, it is for the disk to say that it is full
+_FRAME_BYTES = 10**6  # with less space than a frame takes, it is for the disk to say that it is full
 _RESUME = 1.2  # times what is left free, so that a disk at the mark does not raise one alert after another
 
 
-class _NoRoomError(Exception):
+class _DiskFullError(Exception):
     """Its text says how little is free."""
 
 
@@ -36,7 +35,7 @@ class _Job:
     stem: str
     from_s: float
     """Where the part that is not yet final begins."""
-    room: int
+    bytes_left: int
     parts: list[Path] = field(default_factory=list)
     until_s: float | None = None
     """Known once the event is over."""
@@ -75,8 +74,8 @@ class Clips(core.FaultSink):
     def scores(self, source: core.Source, scores: core.Scores) -> None:
         now_s = float(scores.end_s[-1])
         if source.live:  # so that the alert comes before the first clip is lost
-            with suppress(_NoRoomError, OSError), self._using_disk(source, now_s):
-                self._disk_room()
+            with suppress(_DiskFullError, OSError), self._using_disk(source, now_s):
+                self._disk_allowance()
         for job in self._jobs[source][:]:
             if job.until_s is not None and now_s >= min(job.until_s, job.from_s + 2 * PART_S):
                 self._complete(source, job)
@@ -100,8 +99,12 @@ class Clips(core.FaultSink):
             return
         job.until_s = event.end_s + self.config.after_s
         # An alert must not wait for the margin. It names a clip of what has come, which is completed later.
-        if (job.from_s < job.until_s or not job.parts) and job.room and (cut := self._save(source, job, job.until_s)):
-            job.short = cut if source.live and job.room and cut.end_s < job.until_s - _SLACK_S else None
+        if (
+            (job.from_s < job.until_s or not job.parts)
+            and job.bytes_left
+            and (cut := self._save(source, job, job.until_s))
+        ):
+            job.short = cut if source.live and job.bytes_left and cut.end_s < job.until_s - _SLACK_S else None
         if not job.short:
             jobs.remove(job)
         if job.parts:
@@ -125,7 +128,7 @@ class Clips(core.FaultSink):
             raise core.OddframeError(f"{count} could not be saved in {self.config.to}: {unsaved[-1]}")
 
     def _save_part(self, source: core.Source, job: _Job, now_s: float) -> None:
-        cut = self._save(source, job, now_s) if job.room else None
+        cut = self._save(source, job, now_s) if job.bytes_left else None
         job.from_s = max(now_s, cut.end_s) if cut else now_s
 
     def _save(self, source: core.Source, job: _Job, until_s: float) -> core.Cut | None:
@@ -133,25 +136,25 @@ class Clips(core.FaultSink):
             if source.recording is None:
                 raise core.VideoError("the model reads features, not pictures")
             with self._using_disk(source, job.event.start_s):
-                room = min(job.room, self._disk_room())
-                draft = self._folder.draft(source.recording, job.from_s, until_s, room)
+                most_bytes = min(job.bytes_left, self._disk_allowance())
+                draft = self._folder.draft(source.recording, job.from_s, until_s, most_bytes)
                 cut = self._folder.named(draft, job.stem + (f"_part{len(job.parts) + 1:02}" if job.parts else ""))
             self.end_fault()
             job.parts.append(cut.path)
             if source.live:
-                self._enrol(cut.path)
+                self._register(cut.path)
             size, goes_on = cut.path.stat().st_size, job.until_s is None
             # A camera's clip may also end early because the rest has not come yet, and a file's at its end.
-            early = size > _FULL * room and (goes_on or cut.end_s < until_s - _SLACK_S)
+            early = size > _FULL * most_bytes and (goes_on or cut.end_s < until_s - _SLACK_S)
             early |= cut.end_s < (until_s if goes_on else job.event.end_s) - (_LAG_S if source.live else _SLACK_S)
-            for_the_disk = room < job.room and size > room / 2
-            job.room -= size if goes_on else 0
+            for_the_disk = most_bytes < job.bytes_left and size > most_bytes / 2
+            job.bytes_left -= size if goes_on else 0
             if early and for_the_disk:
                 with self._warning(source, job, "ends early"), self._using_disk(source, job.event.start_s):
-                    raise _NoRoomError("the disk is nearly full")
+                    raise _DiskFullError("the disk is nearly full")
             elif early:
                 log.warning("%s ends early, at the limit of %g MB (clips.clip_mb)", cut.path, self.config.clip_mb)
-                job.room = 0
+                job.bytes_left = 0
             if cut.start_s > max(job.from_s, job.event.start_s) + _SLACK_S:
                 log.warning("%s starts late: the footage before %.1f s could not be had", cut.path, cut.start_s)
             return cut
@@ -163,15 +166,17 @@ class Clips(core.FaultSink):
         if not (short := job.short) or source.recording is None or job.until_s is None:
             return
         with self._warning(source, job, "lacks its last seconds"), self._using_disk(source, job.until_s):
-            whole = self._folder.draft(source.recording, job.from_s, job.until_s, min(job.room, self._disk_room()))
+            whole = self._folder.draft(
+                source.recording, job.from_s, job.until_s, min(job.bytes_left, self._disk_allowance())
+            )
             covers = whole.start_s <= max(short.start_s, job.from_s) + _SLACK_S and whole.end_s > short.end_s
             try:
                 if covers and whole.path.suffix == short.path.suffix and short.path.exists():
-                    self._enrol(whole.path.replace(short.path))
+                    self._register(whole.path.replace(short.path))
             finally:
                 whole.path.unlink(missing_ok=True)
 
-    def _disk_room(self) -> int:
+    def _disk_allowance(self) -> int:
         """How large a clip may be. The last one may take half of what is to be kept free, so that it is whole."""
         free, size = self._folder.space()
         keep_mb = self.config.keep_free_mb
@@ -180,15 +185,15 @@ class Clips(core.FaultSink):
             return round(self.config.clip_mb * 1e6)
         if free <= keep * (_RESUME if self._low else 1):
             self._low = True
-            raise _NoRoomError(f"the disk is nearly full ({free / 1e6:.0f} MB free)")
+            raise _DiskFullError(f"the disk is nearly full ({free / 1e6:.0f} MB free)")
         if self._low:
             self._low = False
             self.end_fault()
         return max(round(free - keep / 2), _FRAME_BYTES)
 
-    def _enrol(self, clip: Path) -> None:
+    def _register(self, clip: Path) -> None:
         try:
-            self._folder.enrol(clip)
+            self._folder.register(clip)
             self._prune(keep=clip)
         except OSError as error:
             log.warning("%s is saved, but does not count towards clips.folder_mb: %s", clip, _reason(error))
@@ -202,7 +207,7 @@ class Clips(core.FaultSink):
         was_low = self._low
         try:
             yield
-        except (_NoRoomError, OSError) as error:
+        except (_DiskFullError, OSError) as error:
             reason = f"clips are not being saved in {self.config.to}: {_reason(error)}"
             self.begin_fault(source, at_s, sink="clips", reason=reason)
             if source.live and not was_low:  # clips from before the limit was set may be what fills it
@@ -213,7 +218,7 @@ class Clips(core.FaultSink):
     def _warning(self, source: core.Source, job: _Job, outcome: str = "could not be saved") -> Iterator[None]:
         try:
             yield
-        except (core.VideoError, _NoRoomError, OSError) as error:
+        except (core.VideoError, _DiskFullError, OSError) as error:
             event, job.error = job.event, _reason(error)
             if not job.lost and not isinstance(error, core.VideoError):
                 job.lost = True

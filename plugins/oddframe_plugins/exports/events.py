@@ -7,7 +7,7 @@ from oddframe_plugins.exports.table import Table, cell, line
 
 
 class EventTable(Table):
-    """A table of events, gaps, skipped stretches, files with no events and files that could not be read."""
+    """A table of events, gaps, skipped intervals, files with no events and files that could not be read."""
 
     COLUMNS = ("source", "type", "label", "score", "start_s", "end_s", "start_time", "end_time", "reason", "clip")
     NAME = "csv"

@@ -1,4 +1,4 @@
-"""A folder that clips are added to, and in which cameras' clips make way for newer ones if the user asks."""
+"""The folder that clips are saved in: their names, which are safe on any disk and in any shell, and its size limit."""
 
 import errno
 import filecmp
@@ -8,6 +8,7 @@ import re
 import shutil
 import tempfile
 import time
+import unicodedata
 import uuid
 from contextlib import suppress
 from dataclasses import replace
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 # An empty file in there for each clip from a camera. Unlike one list, that needs no lock between processes.
 _LEDGER = ".camera-clips"
 _ENTRY = re.compile(r"\d{20}-(?P<size>\d+)-(?P<name>.+)")
+_SOURCE_BYTES, _LABEL_BYTES = 90, 50  # of a clip's name
 
 
 class ClipFolder:
@@ -63,14 +65,14 @@ class ClipFolder:
             draft.path.unlink(missing_ok=True)
         return replace(draft, path=path)
 
-    def enrol(self, clip: Path) -> None:
+    def register(self, clip: Path) -> None:
         """Note that it is a camera's clip, which `prune` may delete in this run or a later one."""
         self._ledger.mkdir(exist_ok=True)
         (self._ledger / f"{time.time_ns():020}-{clip.stat().st_size}-{clip.name}").touch()
 
     def prune(self, most_bytes: int, *, keep: Path | None = None) -> None:
         """Delete the oldest clips from cameras until they fit in `most_bytes`."""
-        clips = self._enrolled()
+        clips = self._registered()
         total = sum(size for _, size in clips.values())
         for path, (entry, size) in clips.items():
             if total > most_bytes and path != keep:
@@ -80,7 +82,7 @@ class ClipFolder:
                 entry.unlink(missing_ok=True)
                 total, self._told = total - size, True
 
-    def _enrolled(self) -> dict[Path, tuple[Path, int]]:
+    def _registered(self) -> dict[Path, tuple[Path, int]]:
         """Each one's entry and size, oldest first. A clip that was moved, edited or replaced is no longer ours."""
         clips, entries = {}, []
         with suppress(FileNotFoundError):
@@ -94,3 +96,33 @@ class ClipFolder:
                         continue
                 entry.unlink(missing_ok=True)
         return clips
+
+
+class Names:
+    def __init__(self) -> None:
+        self._first_with: dict[str, Path] = {}
+
+    def stem(self, source: core.Source, event: core.Event) -> str:
+        if time := source.time_at(event.start_s):
+            when = f"{time:%Y-%m-%dT%H-%M-%S}"
+        else:
+            minutes, seconds = divmod(int(event.start_s), 60)
+            when = f"{minutes // 60:02}h{minutes % 60:02}m{seconds:02}s"
+        return f"{safe(self._of(source), _SOURCE_BYTES) or 'video'}_{when}_{safe(event.label, _LABEL_BYTES) or 'event'}"
+
+    def _of(self, source: core.Source) -> str:
+        if source.live:
+            return re.sub(r"^\w+://([^/]*@)?", "", source.name)
+        path = Path(source.path or source.name).absolute()
+        # Recorders give each camera a folder, and the files in them the same names.
+        name = path.stem if self._first_with.setdefault(path.stem, path) == path else f"{path.parent.name}-{path.stem}"
+        return f"{name}-stream{source.stream}" if source.stream else name
+
+
+def safe(text: str, most_bytes: int) -> str:
+    """Letters and digits of any script, with hyphens for the rest. Of a long text, both ends."""
+    runs = itertools.groupby(text, lambda letter: letter == "_" or unicodedata.category(letter)[0] in "LMN")
+    data = "-".join("".join(run) for wanted, run in runs if wanted).encode()
+    if len(data) > most_bytes:
+        data = data[: most_bytes // 2] + b"-" + data[1 - (most_bytes + 1) // 2 :]
+    return data.decode(errors="ignore")

@@ -13,9 +13,8 @@ from pydantic import Field
 
 from oddframe import core
 from oddframe_plugins.report.folder import Folder
-from oddframe_plugins.report.previews import Shot, write_preview
+from oddframe_plugins.report.previews import Excerpt, event_excerpts, near_misses, write_preview
 from oddframe_plugins.report.rendering import described, rendered
-from oddframe_plugins.report.shots import event_shots, near_misses
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,7 @@ _FEWEST_MISSES = 4  # and one more for each minute of footage, so that they add 
 class _Miss(NamedTuple):
     nearness: float
     number: int
-    shot: Shot
+    excerpt: Excerpt
     recording: core.Recording
     video: dict[str, Any]
 
@@ -68,12 +67,14 @@ class Report(core.Sink):
         self._videos.append(video := described(source, timeline, alarms))
         if timeline.error or source.recording is None:
             return
-        shots = event_shots(source, timeline, alarms, self.config.preview_s)
-        for shot in shots:
-            self._preview(source.recording, shot, video)
-        for nearness, shot in itertools.islice(near_misses(source, timeline, alarms, shots), self.config.near_misses):
-            heapq.heappush(self._misses, _Miss(nearness, next(self._numbers), shot, source.recording, video))
-            if len(self._misses) > self.config.near_misses and heapq.heappop(self._misses).shot is shot:
+        excerpts = event_excerpts(source, timeline, alarms, self.config.preview_s)
+        for excerpt in excerpts:
+            self._preview(source.recording, excerpt, video)
+        for nearness, excerpt in itertools.islice(
+            near_misses(source, timeline, alarms, excerpts), self.config.near_misses
+        ):
+            heapq.heappush(self._misses, _Miss(nearness, next(self._numbers), excerpt, source.recording, video))
+            if len(self._misses) > self.config.near_misses and heapq.heappop(self._misses).excerpt is excerpt:
                 break
 
     def __exit__(self, *failure: object) -> None:
@@ -110,21 +111,23 @@ class Report(core.Sink):
         minutes = int(sum(video["duration"] for video in self._videos) / 60)
         in_order = sorted(
             heapq.nlargest(_FEWEST_MISSES + minutes, self._misses),
-            key=lambda miss: (id(miss.recording), miss.shot.start_s),
+            key=lambda miss: (id(miss.recording), miss.excerpt.start_s),
         )
         for recording, own in itertools.groupby(in_order, key=lambda miss: miss.recording):
             try:
                 for miss in own:
-                    self._preview(recording, miss.shot, miss.video)
+                    self._preview(recording, miss.excerpt, miss.video)
             finally:
                 recording.close()
 
-    def _preview(self, recording: core.Recording, shot: Shot, video: dict[str, Any]) -> None:
+    def _preview(self, recording: core.Recording, excerpt: Excerpt, video: dict[str, Any]) -> None:
         stem = self._folder.previews / str(next(self._numbers))
         try:
             with self._writing():
-                shot = write_preview(recording, shot, stem, self.config.size)
+                excerpt = write_preview(recording, excerpt, stem, self.config.size)
         except core.VideoError as error:
-            log.warning("%s: the report has no preview at %.1f s: %s", video["name"], shot.peak_s, error)
+            log.warning("%s: the report has no preview at %.1f s: %s", video["name"], excerpt.peak_s, error)
         else:
-            video["previews"].append((shot.start_s, shot.end_s, shot.peak_s, f"{stem.parent.name}/{stem.name}"))
+            video["previews"].append(
+                (excerpt.start_s, excerpt.end_s, excerpt.peak_s, f"{stem.parent.name}/{stem.name}")
+            )

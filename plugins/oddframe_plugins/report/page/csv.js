@@ -5,7 +5,7 @@ const SHORTEST_PIECE = 1; // seconds; what is left of a mark beside another is t
 // The reader trims a path, takes a backslash for a slash, and needs UTF-8 on one line.
 const nameable = (path) => !/[\r\n\\\p{Cs}]|[\s\x1c-\x1f\x85]$/u.test(path);
 
-// A stretch can have one label. An incident is never taught as normal; otherwise the later mark holds.
+// An interval can have one label. An incident is never taught as normal; otherwise the later mark holds.
 function withoutOverlaps(marks) {
   const kept = [];
   for (const mark of [...marks].sort((a, b) => (a.label === null) - (b.label === null) || b.made - a.made)) {
@@ -25,14 +25,14 @@ function withoutOverlaps(marks) {
   return kept.sort((one, other) => one.start - other.start);
 }
 
-// Each marked file's stretches. A file that was scanned twice is listed once.
+// Each marked file's intervals. A file that was scanned twice is listed once.
 function markedFiles(videos, marks) {
   const files = new Map();
   for (const video of videos) {
     const own = marks.in(video);
     if (own.length) files.set(video.path, { video, marks: new Set([...(files.get(video.path)?.marks ?? []), ...own]) });
   }
-  return [...files.values()].map(({ video, marks }) => ({ video, stretches: withoutOverlaps(marks) }));
+  return [...files.values()].map(({ video, marks }) => ({ video, intervals: withoutOverlaps(marks) }));
 }
 
 function csvOf(files) {
@@ -45,8 +45,8 @@ function csvOf(files) {
       .replace(/(^|;)(?=[ "]*[=+\-@])/g, "$1'");
   const seconds = (time) => Number(time.toFixed(7));
   const rows = ["path,label,start,end,rest,group"];
-  for (const { video, stretches } of files) {
-    for (const { label, start, end } of stretches) {
+  for (const { video, intervals } of files) {
+    for (const { label, start, end } of intervals) {
       rows.push(`${quoted(video.path)},${quoted(inert(label ?? "normal"))},${seconds(start)},${seconds(end)},unknown,`);
     }
   }

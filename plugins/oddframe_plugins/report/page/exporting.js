@@ -2,8 +2,8 @@
 
 function adviceOn(files) {
   const videosOf = new Map([[null, 0]]);
-  for (const { stretches } of files) {
-    for (const label of new Set(stretches.map(({ label }) => label)))
+  for (const { intervals } of files) {
+    for (const label of new Set(intervals.map(({ label }) => label)))
       videosOf.set(label, (videosOf.get(label) ?? 0) + 1);
   }
   if (videosOf.size === 1) {
@@ -23,15 +23,15 @@ function adviceOn(files) {
 function offerExport(videos, marks) {
   const marked = markedFiles(videos, marks);
   const files = marked.filter(({ video }) => nameable(video.path));
-  const stretches = files.flatMap(({ stretches }) => stretches);
-  const wrong = stretches.filter(({ label }) => label === null).length;
+  const intervals = files.flatMap(({ intervals }) => intervals);
+  const wrong = intervals.filter(({ label }) => label === null).length;
   const unnameable = marked.filter(({ video }) => !nameable(video.path));
   const advice = [
     ...unnameable.map(({ video }) => `${printable(video.path)} is left out: a CSV file cannot hold this name.`),
     ...(files.length ? adviceOn(files) : []),
   ];
   byId("tally").textContent = marked.length
-    ? `${stretches.length - wrong} right and ${wrong} wrong, in ${counted(files.length, "video")}.`
+    ? `${intervals.length - wrong} right and ${wrong} wrong, in ${counted(files.length, "video")}.`
     : "Nothing is marked yet. Press R if an event is right, and W if it is wrong.";
   byId("advice").replaceChildren(...advice.map((text) => element("li", "", text)));
   byId("download").disabled = !files.length;

@@ -1,7 +1,7 @@
 // The user's marks, kept in the browser.
 //
 // An event's times change with the threshold, but its peak does not, so a mark is filed under the video's content
-// and the peak. It records the stretch that was on show, and the label that it deserves: null for normal.
+// and the peak. It records the interval that was on show, and the label that it deserves: null for normal.
 // Each is an item of its own in the storage, so that two tabs never undo each other's work.
 
 const PREFIX = "oddframe-mark/";

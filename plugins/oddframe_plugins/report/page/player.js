@@ -5,7 +5,7 @@ const MARGIN = 1.5; // seconds
 class Player {
   #video = byId("video");
   #event = null;
-  #clip = null; // the stretch that plays, and the source's time at the file's start
+  #clip = null; // the interval that plays, and the source's time at the file's start
   #closeUp = null;
 
   constructor(review) {

@@ -1,4 +1,4 @@
-// A stretch of a video's scores, drawn on a canvas.
+// An interval of a video's scores, drawn on a canvas.
 
 const AXIS = 16; // pixels below the plot, for times
 const BAND = 7; // and above it, for events
@@ -29,10 +29,10 @@ class Timeline {
     const floor = height - AXIS;
     const x = (time) => ((time - from) / (to - from)) * width;
     const y = (score) => floor - Math.max(score, 0) * (floor - BAND - 2);
-    // However short a stretch is, it keeps a width that can be seen.
-    const fill = (stretches, paint, least, top, bottom) => {
+    // However short an interval is, it keeps a width that can be seen.
+    const fill = (intervals, paint, least, top, bottom) => {
       pen.fillStyle = paint;
-      for (const [start, end] of stretches) {
+      for (const [start, end] of intervals) {
         const wide = Math.max(x(end) - x(start), least);
         if (end > from && start < to) pen.fillRect(Math.min(x(start), width - least), top, wide, bottom - top);
       }

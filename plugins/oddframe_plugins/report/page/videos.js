@@ -51,7 +51,7 @@ function whyUnexamined(video, time) {
   return video.gaps.find(holds)?.[2] ?? (video.skipped.some(holds) ? "skipped by the quick scan" : null);
 }
 
-const totalLength = (stretches) => stretches.reduce((sum, [start, end]) => sum + end - start, 0);
+const totalLength = (intervals) => intervals.reduce((sum, [start, end]) => sum + end - start, 0);
 
 const overlap = (one, other) => Math.min(one.end, other.end) - Math.max(one.start, other.start);
 

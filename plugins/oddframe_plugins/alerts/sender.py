@@ -9,18 +9,28 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Protocol
 
+from pydantic import Field
+
 from oddframe import core
 from oddframe_plugins.alerts.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 30.0
-# A message with no answer may have arrived, so it is repeated seldom: after 2 s, 8 s, 32 s and so on, up to 9 hours.
-FIRST_REPEAT_S, MOST_SENDS = 2.0, 9
-MOST_PROVEN_REPEATS = 3  # of such a message, each after the receiver has taken another
-_LOOK_EVERY_S = 1.0  # for what another process has left
-_DOUBTS = 5  # rejections of the oldest message, before later ones are tried
+_MOST_PROVEN_REPEATS = 3  # of an unanswered message, each after the receiver has accepted another
+_POLL_S = 1.0  # for what another process has left
+_REJECTIONS_BEFORE_NEXT = 5  # of the oldest message, before later ones are tried
 _LONGEST_CLOSE = 5  # times the wait for one message
+
+
+class Retries(core.Config):
+    """An unanswered message may have arrived, so it is repeated far less often than a failed one is retried."""
+
+    timeout_s: float = Field(default=10, gt=0, le=3600, description="How long an answer may hold up the next alert.")
+    late_timeouts: int = Field(default=12, ge=1, le=1000, description="An answer counts up to this times timeout_s.")
+    retry_s: float = Field(default=0.5, ge=0.01, le=3600, description="The first pause after a failure; it doubles.")
+    longest_retry_s: float = Field(default=30, ge=0.01, le=3600, description="The longest such pause.")
+    repeat_s: float = Field(default=2, ge=0.01, le=3600, description="The first pause after no answer; it quadruples.")
+    most_sends: int = Field(default=9, ge=1, le=100, description="Of an unanswered alert, until another is accepted.")
 
 
 class RefusedError(Exception):
@@ -28,7 +38,7 @@ class RefusedError(Exception):
 
 
 class RejectedError(Exception):
-    """The receiver said no. The fault may be in this message, or may be one that someone will mend, like a password."""
+    """The receiver said no. The fault may be in this message, or may be one that someone will fix, like a password."""
 
 
 class BusyError(RejectedError):
@@ -39,15 +49,15 @@ class ThrottledError(Exception):
     """The receiver wants no message at all for now."""
 
 
-class Line(Protocol):
+class Transport(Protocol):
     def send(self, message: bytes) -> Callable[[], None]:
         """Raises if the receiver cannot be reached. The result, which another thread calls, waits for the answer.
 
         That returns once the receiver has the message. With any error but those above, it may have it or not.
         """
 
-    def hang_up(self) -> None:
-        """There is nothing more to send for now."""
+    def disconnect(self) -> None:
+        """Close any idle connection: there is nothing more to send for now."""
 
 
 @dataclass
@@ -56,20 +66,21 @@ class _Unanswered:
 
     answer: Future[None] | None
     """While one may still come."""
-    taken_before: int
+    accepted_before: int
     """How many messages the receiver had taken when this was sent."""
     proven_repeats: int = 0
     due_s: float = math.inf
 
 
-class Courier:
-    def __init__(self, outbox: Outbox, line: Line, url: core.Url, timeout_s: float) -> None:
-        self._outbox, self._line, self._url, self._timeout_s = outbox, line, url, timeout_s
+class Sender:
+    def __init__(self, outbox: Outbox, transport: Transport, url: core.Url, retries: Retries) -> None:
+        self._outbox, self._transport, self._url = outbox, transport, url
+        self._retries, self._timeout_s = retries, retries.timeout_s
         self._added, self._hurry, self._stopped = threading.Event(), threading.Event(), False
-        self._rejections, self._trouble, self._pause_s = 0, "", 0.0
-        self._proof = ""  # the latest message to be taken out of turn
+        self._rejections, self._failure, self._pause_s = 0, "", 0.0
+        self._overtaker = ""  # the latest message that was accepted while an earlier one was being rejected
         self._unanswered: dict[str, _Unanswered] = {}
-        self._taken, self._silent, self._listening = 0, False, False
+        self._accepted, self._silent, self._listening = 0, False, False
         self.damaged = 0
         self._thread = threading.Thread(target=self._work, name="oddframe-alerts", daemon=True)
         self._thread.start()
@@ -100,26 +111,26 @@ class Courier:
         while not self._stopped:
             self._added.clear()
             try:
-                self._round()
+                self._send_due()
             except Exception as error:  # whatever a receiver or a library does, the messages stay
-                self._tell_of(error)
-                self._pause_s = min(2 * self._pause_s or FIRST_RETRY_S, LONGEST_RETRY_S)
+                self._log_failure(error)
+                self._pause_s = min(2 * self._pause_s or self._retries.retry_s, self._retries.longest_retry_s)
                 if self._hurry.wait(self._pause_s) and not self._stopped:
-                    time.sleep(FIRST_RETRY_S / 2)
+                    time.sleep(self._retries.retry_s / 2)
             else:
-                self._added.wait(_LOOK_EVERY_S)
+                self._added.wait(_POLL_S)
         self._read_late_answers()
-        self._line.hang_up()
+        self._transport.disconnect()
 
-    def _round(self) -> None:
+    def _send_due(self) -> None:
         self._outbox.save()
         try:
             if self._due():
-                with self._outbox.turn() as mine:
+                with self._outbox.send_lock() as mine:
                     while mine and not self._stopped and (names := self._due()):
                         self._in_order(names)
         finally:
-            self._line.hang_up()
+            self._transport.disconnect()
 
     def _due(self) -> list[str]:
         """Oldest first; but while the receiver gives no answers, those that it cannot have yet come before repeats."""
@@ -131,25 +142,25 @@ class Courier:
 
     def _is_due(self, name: str) -> bool:
         if (sent := self._unanswered.get(name)) is None:
-            return self._taken > 0 or self._outbox.sends(name) < MOST_SENDS
-        return sent.answer is None and (self._taken > sent.taken_before or time.monotonic() >= sent.due_s)
+            return self._accepted > 0 or self._outbox.sends(name) < self._retries.most_sends
+        return sent.answer is None and (self._accepted > sent.accepted_before or time.monotonic() >= sent.due_s)
 
     def _in_order(self, names: list[str]) -> None:
         """A message that is rejected again and again, though a later one is taken, is itself at fault."""
         silent = self._silent
-        for place, name in enumerate(names):
+        for index, name in enumerate(names):
             if self._stopped or self._silent != silent:
                 return
             try:
                 self._deliver(name)
             except RejectedError as error:
                 self._rejections += 1
-                if name < self._proof and (self._rejections > _DOUBTS or name in self._unanswered):
+                if name < self._overtaker and (self._rejections > _REJECTIONS_BEFORE_NEXT or name in self._unanswered):
                     self._pass_rejected(name, error)
-                elif self._rejections >= _DOUBTS and (later := names[place + 1 :]):
+                elif self._rejections >= _REJECTIONS_BEFORE_NEXT and (later := names[index + 1 :]):
                     # An event's end may fail as its start did, so each try takes another.
-                    if self._deliver(other := later[(self._rejections - _DOUBTS) % len(later)]):
-                        self._proof = other
+                    if self._deliver(other := later[(self._rejections - _REJECTIONS_BEFORE_NEXT) % len(later)]):
+                        self._overtaker = other
                     return
                 else:
                     raise
@@ -173,20 +184,20 @@ class Courier:
         if isinstance(error, RejectedError | ThrottledError):
             raise error
         if error is None:
-            self._was_taken(name)
+            self._on_accepted(name)
         elif isinstance(error, RefusedError):
             self._give_up(name, error)
         else:
             self._silent = True
-            self._put_off(name, answer)
-            self._tell_of(error)
+            self._defer(name, answer)
+            self._log_failure(error)
             if not done:
                 answer.add_done_callback(lambda _: self.wake())
         return error is None
 
     def _answer_to(self, message: bytes) -> Future[None]:
         """Waits up to the time-out. A thread goes on waiting after that, so that a late answer spares a repeat."""
-        listen, answer, sent_s = self._line.send(message), Future[None](), time.monotonic()
+        listen, answer, sent_s = self._transport.send(message), Future[None](), time.monotonic()
 
         def work() -> None:
             try:
@@ -201,17 +212,17 @@ class Courier:
         self._listening = False
         return answer
 
-    def _put_off(self, name: str, answer: Future[None]) -> None:
+    def _defer(self, name: str, answer: Future[None]) -> None:
         self._outbox.count_send(name)
-        before = self._unanswered.get(name) or _Unanswered(None, self._taken)
-        repeats = before.proven_repeats + (self._taken > before.taken_before)
-        self._unanswered[name] = _Unanswered(answer, self._taken, repeats)
+        before = self._unanswered.get(name) or _Unanswered(None, self._accepted)
+        repeats = before.proven_repeats + (self._accepted > before.accepted_before)
+        self._unanswered[name] = _Unanswered(answer, self._accepted, repeats)
 
     def _pass_rejected(self, name: str, error: RejectedError) -> None:
         if isinstance(error, BusyError):  # a receiver that is only overloaded takes some and not others, too
             answer = Future[None]()
             answer.set_exception(error)
-            self._put_off(name, answer)
+            self._defer(name, answer)
         else:
             self._give_up(name, error)
 
@@ -220,22 +231,22 @@ class Courier:
             if sent.answer is None or not sent.answer.done():
                 continue
             error, sends = sent.answer.exception(), self._outbox.sends(name)
-            hopeless = sent.proven_repeats >= MOST_PROVEN_REPEATS or sends >= MOST_SENDS + MOST_PROVEN_REPEATS
+            hopeless = max(sent.proven_repeats, sends - self._retries.most_sends) >= _MOST_PROVEN_REPEATS
             if error is None:
-                self._was_taken(name)
+                self._on_accepted(name)
             elif hopeless or isinstance(error, RefusedError):
                 self._give_up(name, error)
-            elif sends < MOST_SENDS:
-                sent.due_s = time.monotonic() + FIRST_REPEAT_S * 4 ** (sends - 1)
+            elif sends < self._retries.most_sends:
+                sent.due_s = time.monotonic() + self._retries.repeat_s * 4 ** (sends - 1)
             sent.answer = None
 
-    def _was_taken(self, name: str) -> None:
+    def _on_accepted(self, name: str) -> None:
         self._outbox.remove(name)
         late = name in self._unanswered and self._unanswered[name].answer
-        if self._trouble and not late:
+        if self._failure and not late:
             log.info("alerts are reaching %s again", self._url)
-            self._trouble = ""
-        self._taken, self._silent, self._pause_s = self._taken + 1, False, 0.0
+            self._failure = ""
+        self._accepted, self._silent, self._pause_s = self._accepted + 1, False, 0.0
 
     def _give_up(self, name: str, error: BaseException) -> None:
         try:
@@ -244,10 +255,10 @@ class Courier:
             outcome = f"it could not be set aside: {failure.strerror}"
         log.warning("%s refuses an alert (%s); %s", self._url, self._reason(error), outcome)
 
-    def _tell_of(self, error: BaseException) -> None:
-        if (trouble := self._reason(error)) != self._trouble and not self._stopped:
+    def _log_failure(self, error: BaseException) -> None:
+        if (trouble := self._reason(error)) != self._failure and not self._stopped:
             log.warning("alerts for %s are being queued: %s", self._url, trouble)
-        self._trouble = trouble
+        self._failure = trouble
 
     def _reason(self, error: BaseException) -> str:
         return self._url.scrubbed(getattr(error, "strerror", None) or str(error) or type(error).__name__)
