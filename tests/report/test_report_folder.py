@@ -93,7 +93,7 @@ def test_previews_are_not_taken_for_footage(scan, recording, tmp_path):
 def test_a_camera_is_refused(report, scored):
     source, _ = scored([0])
     with pytest.raises(core.ConfigError, match="not of live cameras"):
-        report((replace(source, path=None), None))
+        report((replace(source, path=None, live=True), None))
 
 
 @pytest.mark.parametrize("fps", [1, 25])

@@ -223,7 +223,7 @@ class Clips(core.FaultSink):
             if not job.lost and not isinstance(error, core.VideoError):
                 job.lost = True
                 self.lost += 1
-                self._unsaved += [job.error] if source.path else []
+                self._unsaved += [] if source.live else [job.error]
             log.warning(
                 "%s: the clip of %s at %.1f s %s: %s", source.name, event.label, event.start_s, outcome, job.error
             )
