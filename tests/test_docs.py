@@ -24,12 +24,13 @@ def blocks(pytestconfig):
     return read
 
 
-def test_the_python_example(blocks, mobilenet, clips, recording, tmp_path, monkeypatch):
+def test_the_python_examples(blocks, mobilenet, clips, recording, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(recording, "lobby.mp4")
     for name in ("clips", "other_clips"):
         shutil.copytree(clips, name)
-    exec(blocks("python.md", "python")[0], {})
+    for example in blocks("python.md", "python"):
+        exec(example, {})
     assert core.load("my-model").labels == ("alarm",)
 
 

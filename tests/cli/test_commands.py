@@ -75,6 +75,10 @@ def test_models_shows_what_was_measured(oddframe):
         (["train", "toy", "data", "--out", "model", "--set", "training.epochs=true"], "takes a number"),
         (["scan", "a.mp4", "--clips", "clips", "--set", "clips.before_s=true"], "takes a number"),
         (["scan", "a.mp4", "--fps", "0"], "fps is 0"),
+        (["extract", "cctv-fast", "a.mp4", "--precision", "int4"], '"int4"; it can be'),
+        (["evaluate", "cctv-fast", "data", "--precision", "int4"], '"int4"; it can be'),
+        (["experiment", "cctv-fast", "data", "--out", "run", "--precision", "int4"], '"int4"; it can be'),
+        (["calibrate", "cctv-fast", "a.mp4", "--false-alarms-per-day=1", "--precision", "int4"], '"int4"; it can be'),
         (["train", "toy", "data", "--out", "model", "--set", "head.dropout"], "KEY=VALUE"),
     ],
 )

@@ -36,12 +36,13 @@ def extract(
     ray: options.Ray = None,
     fps: options.Fps = None,
     device: options.Device = "auto",
+    precision: options.Precision = None,
 ) -> None:
     """Cache videos' features, for training and evaluating. Run it again to resume."""
     from oddframe.api import open_model
 
     began, videos, steps, failed = time.monotonic(), 0, 0, 0
-    detector = open_model(model, settings=options.parse_settings(settings), device=device)
+    detector = open_model(model, settings=options.parse_settings(settings), device=device, precision=precision)
     with showing_progress() as progress:
         for each in detector.extract(paths, fps=fps, ray=ray, progress=progress):
             for note in each.notes:

@@ -27,13 +27,14 @@ def evaluate(
     overwrite: options.Overwrite = False,
     fps: options.Fps = None,
     device: options.Device = "auto",
+    precision: options.Precision = None,
 ) -> None:
     """Measure a trained model on labelled videos."""
     if processes() > 1:
         raise ConfigError(f"evaluate runs in one process, and torchrun started {processes()}; run it without torchrun")
     from oddframe.api import open_model
 
-    detector = open_model(model, device=device)
+    detector = open_model(model, device=device, precision=precision)
     with showing_progress() as progress:
         evaluation = detector.evaluate(data, out=out, overwrite=overwrite, fps=fps, progress=progress)
     print(json.dumps({"model": model, **evaluation.to_dict()}) if as_json else describe(evaluation))
@@ -51,11 +52,12 @@ def experiment(
     overwrite: options.Overwrite = False,
     fps: options.Fps = None,
     device: options.Device = "auto",
+    precision: options.Precision = None,
 ) -> None:
     """Train and test a recipe over seeds and folds. Run it again to resume."""
     from oddframe.api import open_model
 
-    detector = open_model(model, settings=options.parse_settings(settings), device=device)
+    detector = open_model(model, settings=options.parse_settings(settings), device=device, precision=precision)
     with showing_progress() if is_rank_zero() else nullcontext(silent) as progress:
         run = detector.experiment(
             data, seeds=seeds, folds=folds, out=out, overwrite=overwrite, fps=fps, progress=progress
@@ -115,6 +117,7 @@ def calibrate(
     overwrite: options.Overwrite = False,
     fps: options.Fps = None,
     device: options.Device = "auto",
+    precision: options.Precision = None,
 ) -> None:
     """Set a model's threshold for a site, from that site's normal footage."""
     from oddframe.api import open_model
@@ -122,7 +125,7 @@ def calibrate(
 
     out = out or Path(f"{re.split('[@#]', Path(model).resolve().name)[0]}-calibrated")
     check_destination(out, overwrite=overwrite)
-    detector = open_model(model, device=device)
+    detector = open_model(model, device=device, precision=precision)
     with showing_progress() as progress:
         result = detector.calibrate(footage, false_alarms_per_day=false_alarms_per_day, fps=fps, progress=progress)
     detector.save(out, overwrite=overwrite)

@@ -16,6 +16,7 @@ _FIRST_EXAMPLES = [
 _EXAMPLES = {
     "scan": [
         "scan lobby.mp4 recordings/ --report review",
+        "scan lobby.mp4 --model my-model --model other-model",
         "scan today.mp4 --normal last-week/",
         'scan yard.mp4 --find "a fire" --json',
     ],
