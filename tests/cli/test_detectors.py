@@ -59,3 +59,11 @@ def test_an_untrained_model_is_refused_before_any_footage_is_read(recipes):
     ]:
         with pytest.raises(core.NotTrainedError, match=advice):
             opened(models, normal=normal)
+
+
+def test_scan_runs_them_together(oddframe, recipes, toy_model, recording, clips):
+    words, _, usual, _ = recipes
+    models = [word for model in (toy_model, words, usual) for word in ("--model", model)]
+    result = oddframe("scan", recording, *models, "--find", "a fire", "--normal", clips / "normal")
+    assert result.exit_code == 0, result.stderr
+    assert ("alarm" in result.stdout, "incident" in result.stdout) == (True, True)

@@ -1,6 +1,9 @@
 """Heads that override `fit_with`."""
 
+import re
+
 import pytest
+import torch
 from toy_plugin.parts import Centre, PerStep, WordCentres
 
 from oddframe import core, testing
@@ -59,3 +62,13 @@ def test_a_misspelt_learns_from_blames_the_plugin(monkeypatch):
     monkeypatch.setattr(Centre, "learns_from", "normal")
     with pytest.raises(core.PluginError, match=r"toy-plugin.*learns_from to one of 'labelled data'"):
         toy("centre")
+
+
+def test_the_example_in_the_docs(pytestconfig, monkeypatch, clips):
+    page = (pytestconfig.rootpath / "docs" / "plugins.md").read_text()
+    exec(re.search(r"class Centre.*?(?=```)", page, re.DOTALL)[0], names := {"core": core, "torch": torch})
+    monkeypatch.setattr("toy_plugin.parts.Centre", names["Centre"])
+    testing.check_head("centre")
+    detector = toy("centre")
+    detector.fit_normal(clips / "normal")
+    assert detector.head.centre.any()
