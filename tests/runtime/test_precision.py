@@ -184,3 +184,11 @@ def test_optical_flow_stays_in_float32():
 def test_the_gpu_scan_says_what_it_lacks(python, pytestconfig):
     script = pytestconfig.rootpath / "bench" / "gpu_scan.py"
     assert "not measured: it needs oddframe, av" in python("-S", script, env={"PATH": os.environ["PATH"]})
+
+
+def test_the_argument_outranks_the_variable(toy_model, recording, oddframe, monkeypatch):
+    monkeypatch.setenv("ODDFRAME_PRECISION", "half")
+    assert core.load(toy_model, precision="float32").scan(recording).events
+    assert oddframe("scan", recording, "--model", toy_model, "--precision", "float32").exit_code == 0
+    with pytest.raises(core.ConfigError, match='the precision is "fp16"'):
+        core.load(toy_model, precision="fp16")

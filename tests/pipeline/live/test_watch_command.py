@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from footage import write_video
 from oddframe import core
+from street import street
 
 
 @contextmanager
@@ -148,3 +150,12 @@ def test_a_signal_ends_it_while_stdout_is_blocked(toy_model, stalled):
 def test_wrong_usage(oddframe, arguments, hint):
     result = oddframe("watch", *arguments)
     assert (result.exit_code, hint in result.stderr, "hunter2" in result.stderr) == (2, True, False)
+
+
+def test_a_camera_is_watched_for_what_departs_from_its_normal_footage(http, tmp_path):
+    normal = write_video(tmp_path / "monday.mp4", street(24))
+    url = http.serve("/a", write_video(tmp_path / "rush.ts", street(24, rush_s=11), g=10, bf=0).read_bytes(), 404)
+    with command(url, "--normal", normal) as process:
+        first = json.loads(process.stdout.readline())
+    assert (first["type"], first["label"], first["model"]) == ("event_start", "anomaly", "cctv-normal")
+    assert first["start_s"] == pytest.approx(11, abs=0.8)

@@ -371,3 +371,15 @@ def test_a_model_that_fails_ends_the_watch_with_its_error(detector, http, coded,
     monkeypatch.setattr(Encoder, "encode", fail)
     with pytest.raises(core.PluginError, match="broke"), detector.watch(http.serve("/a", coded(*INCIDENT))) as watch:
         list(watch)
+
+
+def test_two_models_share_one_connection_and_each_gets_a_scans_scores(detector, http, coded, until, tmp_path):
+    url, sink, scores = http.serve("/a", coded(*INCIDENT), 404), core.Sink(), {}
+    sink.scores = lambda source, run: scores.setdefault(source.model, []).extend(run.values[:, 0])
+    both = [detector, core.load("cctv-fast", device="cpu")]
+    with core.watch(both, camera(url), sinks=[sink]) as watch:
+        lines = until(watch, "gap_start")
+        lines += until(watch, "gap_start")
+    assert {line["model"] for line in lines if line["type"] == "gap_start"} == {each.name for each in both}
+    for each in both:  # the footage is sent only once, so a second connection would have had none
+        assert scores[each.name] == pytest.approx(each.scan(tmp_path / "sent.ts").scores, abs=1e-4)
