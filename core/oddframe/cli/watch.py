@@ -64,10 +64,12 @@ def watch(
     destinations = {"clips": clips, "csv": csv, "scores": scores, "webhook": webhook, "mqtt": mqtt}
     with (
         sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened,
-        watch_cameras(detectors, wanted, threshold=threshold, ignore=regions, sinks=opened) as watching,
+        watch_cameras(detectors, wanted, threshold=threshold, ignore=regions, sinks=opened, start=False) as watching,
     ):
         printer = _Printer(watching, has_sinks=bool(opened))
         with until_stopped():
+            with uninterrupted():
+                watching.start()
             printer.done.wait()
         # A closed terminal or pipe may end the printing just before its signal comes.
         with until_stopped(), uninterrupted():

@@ -32,7 +32,7 @@ class Sink(Component):
         """Consecutive steps, with no gap among them."""
 
     def notice(self, source: Source, notice: Notice) -> None:
-        """Comes twice for each event, gap and skipped stretch: as it begins, and when it is over."""
+        """Comes twice for each event, gap and skipped interval: as it begins, and when it is over."""
 
     def end(self, source: Source, timeline: Timeline | None) -> None:
         """`timeline` is all that was found in a file, or why it could not be read. A camera has none."""

@@ -15,7 +15,7 @@ from oddframe.types.notices import Notice, described, iso_time, rounded, wall_ti
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Times are seconds from the first frame. Steps, gaps and skipped stretches cover the source exactly."""
+    """Times are seconds from the first frame. Steps, gaps and skipped intervals cover the source exactly."""
 
     source: str
     model: str

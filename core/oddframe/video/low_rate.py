@@ -99,7 +99,7 @@ class LowRateFilter:
             yield from self._take(step)
 
     def flush(self, *, in_phase: bool = False) -> Iterator[Step | Gap]:
-        """With `in_phase`, the footage goes on after a stretch that is skipped."""
+        """With `in_phase`, the footage goes on after an interval that is skipped."""
         for step in self._sampler.flush(in_phase=in_phase):
             yield from self._take(step)
         if self._hold and self._suspect:

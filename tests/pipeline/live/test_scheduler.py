@@ -26,7 +26,7 @@ def test_a_permit_goes_to_the_oldest_ticket_and_a_turn_sends_a_camera_to_the_bac
     assert served == [1, 2, 0]
 
 
-def test_a_stretch_may_run_late_only_until_it_is_long_enough(monkeypatch):
+def test_a_interval_may_run_late_only_until_it_is_long_enough(monkeypatch):
     monkeypatch.setattr(Turn, "LATE_S", 30)
     monkeypatch.setattr(Turn, "LATEST_S", 150)
     place, late_s = Turn(Scheduler(1), turn_s=6), time.monotonic() - 40

@@ -154,8 +154,8 @@ def test_wrong_usage(oddframe, arguments, hint):
 
 def test_a_camera_is_watched_for_what_departs_from_its_normal_footage(http, tmp_path):
     normal = write_video(tmp_path / "monday.mp4", street(24))
-    url = http.serve("/a", write_video(tmp_path / "rush.ts", street(24, rush_s=11), g=10, bf=0).read_bytes(), 404)
+    url = http.serve("/a", write_video(tmp_path / "rush.ts", street(6, rush_s=2), g=10, bf=0).read_bytes(), 404)
     with command(url, "--normal", normal) as process:
         first = json.loads(process.stdout.readline())
     assert (first["type"], first["label"], first["model"]) == ("event_start", "anomaly", "cctv-normal")
-    assert first["start_s"] == pytest.approx(11, abs=0.8)
+    assert first["start_s"] == pytest.approx(2, abs=0.8)

@@ -14,7 +14,7 @@ import pytest
 
 from footage import COLOURS, plain, scene, write_video
 from oddframe import core
-from oddframe.pipeline.live import connection, pictures, relay
+from oddframe.pipeline.live import connection, feed, relay
 from oddframe.pipeline.live import watch as watching
 from oddframe.pipeline.live.scheduler import Turn
 from oddframe.runtime.batching import Encoder
@@ -166,7 +166,7 @@ def jpeg_part(picture):
 
 
 def test_mjpeg_that_changes_size_and_then_turns_to_noise(detector, http, until, monkeypatch):
-    monkeypatch.setattr(pictures, "UNDECODED_S", 2)
+    monkeypatch.setattr(feed, "UNDECODED_S", 2)
     parts = [jpeg_part(plain(COLOURS["alarm"], width=width)) for width in (96, 128)]
     sending = [parts[0]]
 
@@ -180,9 +180,9 @@ def test_mjpeg_that_changes_size_and_then_turns_to_noise(detector, http, until, 
         change = until(watch, "gap_end", reason="the size changed from 96x64 to 128x64")[-1]
         assert change["start_s"] == change["end_s"] > 0
         sending[0] = JUNK
-        assert kinds(until(watch, "gap_start", reason=pictures.UNDECODED))[-2] == "event_end"
+        assert kinds(until(watch, "gap_start", reason=feed.UNDECODED))[-2] == "event_end"
         sending[0] = parts[0]
-        until(watch, "gap_end", reason=pictures.UNDECODED)
+        until(watch, "gap_end", reason=feed.UNDECODED)
 
 
 @pytest.mark.parametrize("header", [b"Content-Type: image/jpg\r\n", b"", b"Content-Type: image/jpeg; q=1\r\n"])
@@ -230,7 +230,7 @@ def test_a_camera_that_never_answers_is_said_not_to(scheme, monkeypatch):
 
 
 def test_packets_that_never_decode_are_an_outage_from_the_start(detector, http, until, monkeypatch):
-    monkeypatch.setattr(pictures, "UNDECODED_S", 0)
+    monkeypatch.setattr(feed, "UNDECODED_S", 0)
 
     def junk():
         while not http.closing.wait(0.005):
@@ -284,7 +284,7 @@ def test_overload_is_a_gap_and_passes(detector, http, coded, until, monkeypatch)
             yield data[start : start + 1000]
 
     with detector.watch(camera(http.serve("/a", stream)), sinks=[sink]) as watch:
-        until(watch, "gap_end", reason=pictures.OVERLOAD)
+        until(watch, "gap_end", reason=feed.OVERLOAD)
         until(watch, "event_start")
     assert sink.covered_s("door") > 2
 

@@ -10,21 +10,22 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from av import VideoFrame
 
 from oddframe.pipeline.live.cameras import Camera
 from oddframe.pipeline.live.clock import CameraClock, WallClock, posix_time
-from oddframe.pipeline.live.connection import Connection, cause
+from oddframe.pipeline.live.connection import WITHOUT_TIMESTAMPS, Arrival, Connection, cause
 from oddframe.pipeline.live.logins import REFUSED, Login
-from oddframe.pipeline.live.pictures import UNDECODED, Pictures
 from oddframe.pipeline.live.scheduler import Turn
 from oddframe.pipeline.live.tls import exempt_from_proxy
 from oddframe.types.frames import Break, Frame, Gap
 from oddframe.types.notices import Notice
 from oddframe.video.clips.recent import RecentPackets
 from oddframe.video.clock import Bounds, DecodedFrame, place
-from oddframe.video.source import Item, MediaSource
+from oddframe.video.decoder import Decoder
+from oddframe.video.source import ASSUMED_FPS, Item, MediaSource
 
 STOPPED = "the watch was stopped"
 _OTHER_STREAMS = "only the largest of its video streams is watched; give each its own address"
@@ -122,7 +123,9 @@ class CameraFeed(MediaSource):
             self._connection = connection = Connection(self._camera, login, bare_jpegs=bare_jpegs)
             if self._stopped.is_set():  # too late for `stop` to have seen this one
                 connection.interrupt(STOPPED)
-            pictures = Pictures(connection, self._camera, self._turn, self._recent, self._stopped, strict=self._strict)
+            pictures = _ConnectionDecoder(
+                connection, self._camera, self._turn, self._recent, self._stopped, strict=self._strict
+            )
             try:
                 while not pictures.over:
                     yield from self._unbroken(pictures)
@@ -131,14 +134,14 @@ class CameraFeed(MediaSource):
             except Exception as error:  # whatever one camera sends, it is retried and the others go on
                 yield self._outage(cause(error, self._camera))
             finally:
-                self._turn.end_stretch()
+                self._turn.end_interval()
                 self._clock.disconnect(self._end_s)
                 connection.close()
             bare_jpegs, left_s = connection.bare_jpegs, login.wait_s()
             if pictures.reason == REFUSED and left_s > told_of_s:
                 yield self._outage(f"so as not to be locked out, the next try is in {math.ceil(left_s / 60)} minutes")
             told_of_s = left_s
-            # Some cameras break the standard harmlessly in every frame. Strict decoding then gives nothing at all.
+            # Unlike a file's, these packets cannot go through `strict_then_lenient`: the next connection switches.
             self._strict ^= pictures.reason == UNDECODED and pictures.first_s is None
             if pictures.first_s is not None and pictures.last_s - pictures.first_s > _STEADY_S:
                 retry_s = FIRST_RETRY_S
@@ -151,17 +154,17 @@ class CameraFeed(MediaSource):
         self.now_s()  # which starts the clock
         return _Outage(self._end_s, reason)
 
-    def _unbroken(self, pictures: Pictures) -> Iterator[Frame | Gap | Notice]:
+    def _unbroken(self, pictures: _ConnectionDecoder) -> Iterator[Frame | Gap | Notice]:
         """Until the pictures break off."""
-        shots = (self._shot(pictures, image, lost) for image, lost in pictures.unbroken())
-        if first := next(shots, None):
+        decoded = (self._timed(pictures, image, lost) for image, lost in pictures.unbroken())
+        if first := next(decoded, None):
             start_s = max(self._end_s, first.stamp_s or 0.0)
             self.wall.tell(start_s, posix_time(pictures.last_s), afresh=True)
             if self._connection and self._connection.other_streams and not self._unwatched:
                 # It lasts as long as the watch, and interrupts no event.
                 self._unwatched = Gap(start_s, start_s, _OTHER_STREAMS)
                 yield Notice(self._unwatched, over=False)
-            for placed in place(itertools.chain([first], shots), Bounds(), pictures.nominal_s):
+            for placed in place(itertools.chain([first], decoded), Bounds(), pictures.nominal_s):
                 item = replace(placed, start_s=start_s + placed.start_s, end_s=start_s + placed.end_s)
                 self._end_s = item.end_s
                 if isinstance(item, Frame):
@@ -171,8 +174,103 @@ class CameraFeed(MediaSource):
                     if self._recent:
                         self._recent.place(item)
                 yield item
-        self._turn.end_stretch()
+        self._turn.end_interval()
 
-    def _shot(self, pictures: Pictures, image: VideoFrame, lost: int) -> DecodedFrame:
+    def _timed(self, pictures: _ConnectionDecoder, image: VideoFrame, lost: int) -> DecodedFrame:
         time_s = self._clock.time_of(pictures.stamp_s(image), pictures.last_s, pictures.nominal_s)
         return DecodedFrame(image, time_s, lost=lost, pixel_aspect=pictures.aspect)
+
+
+OVERLOAD = "overload: frames were dropped to keep up"
+SILENT, UNDECODED = "the camera sends no video", "the camera sends data that gives no picture"
+
+UNDECODED_S = 30.0  # before connecting again, which makes most cameras send a keyframe
+_MOST_FPS = 240  # a stated rate above this is the tick of the timestamps
+
+
+class _ConnectionDecoder:
+    """Each call of `unbroken` runs until there is a `reason` to break off. The connection may then be `over`."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        camera: Camera,
+        turn: Turn,
+        recent: RecentPackets | None,
+        stopped: threading.Event,
+        *,
+        strict: bool,
+    ) -> None:
+        self._connection, self._timeout_s, self._turn = connection, camera.timeout_s, turn
+        self._recent, self._stopped, self._strict = recent, stopped, strict
+        self._decoder: Decoder | None = None
+        self._tick_s: float | None = None
+        self.nominal_s, self.aspect = 1 / ASSUMED_FPS, Fraction(1)
+        self.reason, self.over = "", False
+        self.first_s: float | None = None
+        self.last_s = self._heard_s = self._hopeful_s = time.monotonic()
+        """When the packets behind the first and the latest picture came."""
+
+    def stamp_s(self, image: VideoFrame) -> float | None:
+        """Where the format has no timestamps, the time of its arrival."""
+        if self._tick_s is None:
+            return self.last_s
+        return None if image.best_effort_timestamp is None else image.best_effort_timestamp * self._tick_s
+
+    def unbroken(self) -> Iterator[tuple[VideoFrame, int]]:
+        """Intact pictures, each with the number lost just before it."""
+        while arrival := self._next():
+            decoder = self._decoder or self._begin()
+            if self._recent:
+                self._recent.add(arrival.packet)
+            if self.reason == OVERLOAD and not arrival.packet.is_keyframe:
+                if arrival.at_s - self._hopeful_s > UNDECODED_S:
+                    self.over = True
+                    return
+                continue
+            if arrival.after_overflow or not self._turn.wait(arrival.at_s):
+                self.reason, self._hopeful_s = OVERLOAD, arrival.at_s
+                break
+            if self.reason == OVERLOAD:
+                self.reason, self._hopeful_s = "", arrival.at_s
+            for picture in decoder.decode(arrival.packet, after_loss=False):
+                self.last_s = self._hopeful_s = arrival.at_s
+                self.first_s, self.reason = self.first_s or arrival.at_s, ""
+                yield picture
+            barren_s = arrival.at_s - self._hopeful_s
+            self.over = barren_s > max(UNDECODED_S, self._timeout_s)
+            if self.over or (barren_s > self._timeout_s and self.reason != UNDECODED):
+                self.reason = UNDECODED
+                return
+        if self._decoder:
+            yield from self._decoder.drain()
+
+    def _next(self) -> Arrival | None:
+        connection = self._connection
+        if not (arrival := connection.take(0)):
+            self._turn.rest()
+            # Opening may wait for a keyframe, so it is reported when it is slow, but left to its own time limit.
+            opening = self._decoder is None
+            left_s = self._timeout_s if opening else self._heard_s + self._timeout_s - time.monotonic()
+            if not (arrival := connection.take(max(0.0, left_s))):
+                self.over = not opening or bool(connection.failure) or time.monotonic() > self._heard_s + UNDECODED_S
+                self.reason = connection.failure or SILENT
+                return None
+        if self._stopped.is_set():
+            self.over = True
+            return None
+        self._heard_s = arrival.at_s
+        return arrival
+
+    def _begin(self) -> Decoder:
+        stream = self._connection.stream
+        if stream.container.format.name not in WITHOUT_TIMESTAMPS:
+            self._tick_s = float(stream.time_base or 0)
+        rates = [float(rate or 0) for rate in (stream.codec_context.framerate, stream.guessed_rate)]
+        self.nominal_s = 1 / next((rate for rate in rates if 0 < rate <= _MOST_FPS), ASSUMED_FPS)
+        stated = stream.sample_aspect_ratio or 1
+        self.aspect, self._hopeful_s = Fraction(stated.numerator, stated.denominator), self._heard_s
+        if self._recent:
+            self._recent.restart(stream)
+        self._decoder = Decoder(stream, strict=self._strict, live=True)
+        return self._decoder

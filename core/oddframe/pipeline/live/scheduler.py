@@ -9,7 +9,7 @@ class Scheduler:
     """A camera needs one of a few permits to work, and they go to the oldest tickets.
 
     With time to spare every camera gets one at once. Under overload those at the front get all that they need and
-    the rest nothing, so footage is examined in whole stretches. A camera takes a new ticket after each of its turns.
+    the rest nothing, so footage is examined in whole intervals. A camera takes a new ticket after each of its turns.
     """
 
     def __init__(self, permits: int) -> None:
@@ -47,17 +47,17 @@ class Turn:
     LATE_S = 3.0
     """A packet that has waited this long is dropped,"""
     LATEST_S = 15.0
-    """or this long, if that would leave a stretch too short to judge."""
+    """or this long, if that would leave an interval too short to judge."""
 
     def __init__(self, turns: Scheduler, turn_s: float) -> None:
         self._turns, self._turn_s = turns, turn_s
         self._ticket, self._holding = turns.ticket(), False
-        self._stretch_s = self._spent_s = 0.0
+        self._interval_s = self._spent_s = 0.0
         self._begun = self._dropped = False
 
     def wait(self, arrival_s: float) -> bool:
         """Whether to work on a packet that came then. If so, it holds a permit until it rests."""
-        unfinished = self._begun and self._stretch_s < self._turn_s
+        unfinished = self._begun and self._interval_s < self._turn_s
         # After a drop it resumes well within the limit, or the least delay would have it drop again.
         until_s = arrival_s + (self.LATEST_S if unfinished else self.LATE_S / 2 if self._dropped else self.LATE_S)
         if time.monotonic() < until_s:
@@ -74,13 +74,13 @@ class Turn:
         self._holding = False
 
     def examined(self, seconds: float) -> None:
-        self._stretch_s, self._spent_s = self._stretch_s + seconds, self._spent_s + seconds
+        self._interval_s, self._spent_s = self._interval_s + seconds, self._spent_s + seconds
         if self._spent_s >= self._turn_s:
             self._ticket, self._spent_s = self._turns.ticket(), 0.0
 
-    def end_stretch(self) -> None:
+    def end_interval(self) -> None:
         self.rest()
         if self._spent_s:
             self._ticket = self._turns.ticket()
-        self._stretch_s = self._spent_s = 0.0
+        self._interval_s = self._spent_s = 0.0
         self._begun = False

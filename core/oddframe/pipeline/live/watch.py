@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self, TypedDict
@@ -38,6 +38,7 @@ class WatchOptions(TypedDict, total=False):
     threshold: float | None
     ignore: Iterable[Sequence[float]]
     sinks: Sequence[Sink]
+    start: bool
 
 
 class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
@@ -54,6 +55,7 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
         threshold: float | None = None,
         ignore: Iterable[Sequence[float]] = (),
         sinks: Sequence[Sink] = (),
+        start: bool = True,
     ) -> None:
         named, shared = by_name(cameras), checked_regions(ignore)
         options = {name: ReadOptions(ignore=checked_regions([*shared, *each.ignore])) for name, each in named.items()}
@@ -80,6 +82,7 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
         self._models, self._runner = models, Runner(on_error=self.stop)
         self._relays: list[Relay] = []
         self._feeds: list[CameraFeed] = []
+        self._unstarted: list[Callable[[], None]] = []
         scheduler, turn_s = Scheduler(cores()), max(_SHORTEST_TURN_S, *windows_s)
         for name, camera in named.items():
             recent = RecentPackets(_RECENT_S, _RECENT_BYTES) if sinks else None
@@ -87,8 +90,17 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
                 feed := CameraFeed(name, camera, Turn(scheduler, turn_s), recent, partial(self._log, name))
             )
             own = threshold if camera.threshold is None else camera.threshold
-            self._runner.follow(feed, partial(self._analyzers, feed, own, options[name]))
+            self._unstarted.append(
+                partial(self._runner.follow, feed, partial(self._analyzers, feed, own, options[name]))
+            )
         threading.Thread(target=self._wind_up, name="oddframe-watch", daemon=True).start()
+        if start:
+            self.start()
+
+    def start(self) -> None:
+        """Connect to the cameras, if it was made with `start=False`."""
+        while self._unstarted and not self._stopping.is_set():
+            self._unstarted.pop(0)()
 
     def stop(self) -> None:
         """Any thread may call it. It returns at once."""
