@@ -7,7 +7,7 @@ from toy_plugin.parts import Untaught
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.training.augmenting import random_change
+from oddframe.training.learner import augment
 from oddframe.types.recipe import AugmentConfig
 
 UNTAUGHT = {"extractor.name": "untaught", "head.name": "per-step", "training.learning_rate": 0.03}
@@ -103,11 +103,11 @@ def test_augmenting_changes_a_window_but_adds_no_motion():
     picture = torch.randint(0, 256, (24, 32, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     still, rng = picture.expand(2, 4, -1, -1, -1), np.random.default_rng(0)
     for config in (AugmentConfig(), AugmentConfig(crop=1, flip=False), AugmentConfig(flip=False, colour=0)):
-        changed = random_change(config, 24, 32, rng)(still)
+        changed = augment(still, config, rng)
         assert (changed.shape, changed.dtype) == (still.shape, torch.uint8)
         assert not torch.equal(changed, still)
         assert (changed == changed[0, 0]).all()
-    assert torch.equal(random_change(AugmentConfig(crop=1, flip=False, colour=0), 24, 32, rng)(still), still)
+    assert torch.equal(augment(still, AugmentConfig(crop=1, flip=False, colour=0), rng), still)
 
 
 def test_branch_fusion_net_trains_saves_and_scans(clips, recording, tmp_path):

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import log_loss, roc_auc_score
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 from toy_plugin.parts import Squared
 
 from footage import scene, write_video
 from oddframe import core
 from oddframe.data.normal_footage import read_with_normal
 from oddframe.evaluation.scoring import targets_of
-from oddframe.training.loop import _merit, learning_rate
-from oddframe.training.optimizer import AdamW
+from oddframe.training.loop import learning_rate, validation_metric
 from oddframe.types.recipe import TrainingConfig
 
 
@@ -161,24 +161,20 @@ def test_the_last_epoch_and_a_fixed_threshold_can_be_asked_for(clips):
     assert (report.epochs, report.best_epoch, detector.thresholds) == (4, 4, {"alarm": 0.25})
 
 
-def test_the_optimiser_takes_the_steps_of_torchs_adamw():
-    ours, theirs = ([torch.nn.Parameter(torch.ones(3)) for _ in range(2)] for _ in range(2))
-    optimizer, reference = AdamW(ours, 0.1), torch.optim.AdamW(theirs, lr=0.01, weight_decay=0.1, fused=True)
-    for step, gradient in enumerate(torch.randn(5, 3, generator=torch.Generator().manual_seed(0))):
-        for first, second in (ours, theirs):
-            first.grad, second.grad = gradient.clone(), -gradient if step % 2 else None
-        optimizer.step(0.01)
-        reference.step()
-    assert torch.equal(torch.stack(ours), torch.stack(theirs))
+def test_the_optimizer_holds_only_the_weights_that_are_trained(clips):
+    held = set()
+    detector = core.load("toy", settings={"extractor.name": "last-block", "training.epochs": 1}, device="cpu")
+    with register_optimizer_step_pre_hook(lambda optimizer, *_: held.update(optimizer.param_groups[0]["params"])):
+        detector.fit(clips)
+    assert {weight.requires_grad for weight in held} == {True}
 
 
 def test_epochs_are_judged_by_auc_and_then_by_log_loss():
     rng, names = np.random.default_rng(0), ("alarm", "flood")
     clips = [SimpleNamespace(label=label) for label in rng.choice(["normal", *names], 40)]
     truth, scores = targets_of(clips, names), rng.random((40, 2), np.float32).round(1)
-    scoring = SimpleNamespace(clip_scores=lambda clips: scores)
-    merit = _merit(SimpleNamespace(labels=core.Labels(names), scoring=lambda: scoring), clips)
-    assert merit == pytest.approx((roc_auc_score(truth, scores), -log_loss(truth.ravel(), scores.ravel())), rel=1e-5)
+    metric = validation_metric(core.Labels(names), truth, scores)
+    assert metric == pytest.approx((roc_auc_score(truth, scores), -log_loss(truth.ravel(), scores.ravel())), rel=1e-5)
 
 
 def test_a_head_trains_on_cached_features_with_no_slow_import(toy_model, clips, python):
@@ -189,7 +185,7 @@ def test_a_head_trains_on_cached_features_with_no_slow_import(toy_model, clips, 
         detector = open_model({str(toy_model)!r}, settings={{"training.epochs": 1}}, device="cpu")
         detector.fit({str(clips)!r})
         print("module" in vars(detector._extractor))
-        print(*{{"sklearn", "matplotlib", "torchvision", "torch._dynamo"}} & set(sys.modules))
+        print(*{{"sklearn", "matplotlib", "torchvision"}} & set(sys.modules))
     """
     assert python("-c", script).split() == ["False"]
 

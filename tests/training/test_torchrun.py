@@ -33,7 +33,7 @@ def torchrun(*arguments):
 
 @pytest.fixture(scope="module")
 def uneven(tmp_path_factory):
-    """Clips of many lengths, so that the processes' shares of a batch differ in steps too."""
+    """Clips of many lengths, so that the processes' shards of a batch differ in steps too."""
     root = tmp_path_factory.mktemp("uneven")
     for index in range(13):
         label = ["normal", "alarm"][index % 2]
@@ -44,7 +44,7 @@ def uneven(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def alone(uneven):
-    return {name: script.match(name, uneven) for name in script.MATCHES}
+    return {name: script.named(name, uneven) for name in script.AS_IN_ONE_PROCESS}
 
 
 @pytest.fixture(scope="module")
@@ -67,20 +67,26 @@ def assert_equal(one, other):
     torch.testing.assert_close(one["weights"], other["weights"], rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", script.MATCHES)
-def test_two_processes_train_the_model_that_one_does(outcomes, alone, name):
-    alone, (first, second) = alone[name], outcomes[name]
+@pytest.mark.parametrize("name", script.MODELS)
+def test_all_processes_end_with_the_same_weights_buffers_and_scores(outcomes, name):
+    first, second = outcomes[name]
     assert_equal(first, second)
+    assert np.array_equal(first["scores"], second["scores"])
+
+
+@pytest.mark.parametrize("name", script.AS_IN_ONE_PROCESS)
+def test_the_shards_gradients_add_up_to_the_whole_batchs(outcomes, alone, name):
+    alone, first = alone[name], outcomes[name][0]
     # Adam makes a whole step of a gradient that is only rounding, so single weights stray. A step is 1e-3.
     ours, theirs = (torch.cat([part.flatten() for part in each["weights"].values()]) for each in (first, alone))
     assert (ours - theirs).abs().mean() < 2e-5
     assert first["scores"] == pytest.approx(alone["scores"], abs=5e-4)
 
 
-def test_gradients_and_running_figures_are_the_whole_batchs(outcomes):
-    """In float64, where rounding hides nothing. Adam would also hide a gradient that is only too large."""
-    for found in outcomes["one-step"]:
-        torch.testing.assert_close(found, script.one_step(shared=False), rtol=1e-9, atol=1e-10)
+def test_each_process_runs_its_own_shard_with_its_own_random_numbers(outcomes):
+    (first_sizes, first_draws), (second_sizes, second_draws) = (zip(*seen, strict=True) for seen in outcomes["shards"])
+    assert (max(first_sizes), max(second_sizes)) == (4, 3)
+    assert not set(first_draws) & set(second_draws)
 
 
 def test_a_weight_that_no_process_uses_is_left_alone(outcomes):
@@ -88,10 +94,12 @@ def test_a_weight_that_no_process_uses_is_left_alone(outcomes):
     assert weights["idle"] == 1 != weights["rare"]
 
 
-def test_all_stop_at_the_epoch_that_one_would(outcomes, uneven):
-    alone = script.trained("toy", script.PATIENT, uneven)["epochs"]
-    assert [each["epochs"] for each in outcomes["patience"]] == [alone, alone]
-    assert alone[1] < 30
+def test_all_stop_early_at_the_same_epoch(outcomes):
+    first, second = outcomes["patience"]
+    best, last = first["epochs"]
+    assert second["epochs"] == (best, last)
+    assert last == best + 1 < 30
+    assert_equal(first, second)
 
 
 def test_processes_with_one_cache_each_decode_a_share(outcomes):
@@ -100,7 +108,7 @@ def test_processes_with_one_cache_each_decode_a_share(outcomes):
 
 def test_a_run_resumes_from_whichever_machine_has_its_checkpoint(outcomes):
     assert isinstance(outcomes["interrupted"][0], KeyboardInterrupt)
-    assert "KeyboardInterrupt" in str(outcomes["interrupted"][1])
+    assert str(outcomes["interrupted"][1]) == "KeyboardInterrupt (in process 0)"
     (result, shares), (_, unshown) = outcomes["resumed"]
     assert_equal(result, outcomes["dropout"][0])
     assert (shares[0] > 0.5, unshown) == (True, [])
@@ -115,6 +123,7 @@ def test_nothing_is_left_in_the_caches(root):
     [
         ("broken-forward", Exception, "no room"),
         ("broken-backward", Exception, "no room"),
+        ("broken-in-own-group", Exception, "no room"),
         ("missing-data", core.DataError, "there is no folder or CSV file at"),
         ("other-data", core.DataError, "process 0 has 13 clips; process 1 has 12"),
         ("other-recipe", core.ConfigError, "different recipes"),
@@ -125,9 +134,10 @@ def test_one_processs_error_is_raised_in_all(outcomes, name, kind, message):
     for error in outcomes[name]:
         assert isinstance(error, kind)
         assert message in str(error)
+    assert any(isinstance(error, core.OddframeError) for error in outcomes[name])
 
 
-def test_only_the_first_process_writes(outcomes, root):
+def test_only_rank_zero_writes(outcomes, root):
     assert [path.name for path in sorted(root.glob("[mre]*[lnt]-?"))] == ["experiment-0", "model-0", "run-0"]
     saved = core.load(root / "model-0", device="cpu").head.state_dict()
     torch.testing.assert_close(saved, {name: outcomes["saved"][1]["weights"][name] for name in saved}, rtol=0, atol=0)

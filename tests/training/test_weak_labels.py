@@ -70,3 +70,11 @@ def test_batches_of_bags_are_pairs_with_each_incident_equally_often():
     batches = list(TopK(None, core.Labels(("a", "b"))).draw(targets, 8, np.random.default_rng(0)))
     assert all(targets[batch].sum() == len(batch) / 2 <= 4 for batch in batches)
     assert targets[np.concatenate(batches)].sum(axis=0).tolist() == [25, 25]
+
+
+@given(st.integers(1, 9), st.integers(2, 5))
+def test_shards_of_bags_keep_each_pair_together(pairs, processes):
+    shards = TopK(None, core.Labels(("a",))).shards(np.array([[1], [0]] * pairs, np.float32), processes)
+    assert np.concatenate(shards).tolist() == list(range(2 * pairs))
+    assert all(len(shard) % 2 == 0 for shard in shards)
+    assert all(map(len, shards)) == (pairs >= processes)

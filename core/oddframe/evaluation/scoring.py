@@ -21,8 +21,8 @@ from oddframe.types.recipe import WindowConfig
 _STEPS_AT_ONCE = 1024
 _BYTES_AT_ONCE = 2**22  # of features: a larger batch's maps leave the CPU's cache, and take fresh pages each time
 
-Footage = tuple[CachedVideo, Sequence[range]]
-"""Runs of a video's steps."""
+VideoRuns = tuple[CachedVideo, Sequence[range]]
+"""A video, and the runs of its steps to score. No window spans two runs."""
 
 
 def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> NDArray[np.float32]:
@@ -32,13 +32,13 @@ def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> NDArray[np.float
 
 @dataclass(frozen=True)
 class ClipScorer:
-    """`reach` is the head's. `encode` turns cached steps into features, where they are not features already."""
+    """`reach` is the head's receptive field. If the cached steps are pixels, `encode` turns them into features."""
 
     scorer: Scorer
     reach: int | None
     window: WindowConfig
     labels: Labels
-    team: DistributedContext = field(default_factory=DistributedContext)
+    distributed: DistributedContext = field(default_factory=DistributedContext)
     encode: Callable[[Features], Features] | None = None
 
     def clip_scores(self, clips: Sequence[Clip]) -> NDArray[np.float32]:
@@ -46,19 +46,19 @@ class ClipScorer:
         scored = self.step_scores([(clip.video, clip.runs) for clip in clips])
         return np.array([video_scores(scores, self.labels) for scores in scored])
 
-    def step_scores(self, footage: Sequence[Footage]) -> list[Scores]:
-        """The scores of all the steps of each piece. Short pieces share batches."""
-        return self.team.divided(self._step_scores, footage)
+    def step_scores(self, videos: Sequence[VideoRuns]) -> list[Scores]:
+        """The scores of all the chosen steps of each video. Short videos share batches."""
+        return self.distributed.map_shards(self._step_scores, videos)
 
-    def _step_scores(self, footage: Sequence[Footage]) -> Iterator[Scores]:
-        for _, numbered in itertools.groupby(self._window_scores(footage), operator.itemgetter(0)):
+    def _step_scores(self, videos: Sequence[VideoRuns]) -> Iterator[Scores]:
+        for _, numbered in itertools.groupby(self._window_scores(videos), operator.itemgetter(0)):
             parts = [(scores.values, scores.start_s, scores.end_s) for _, scores in numbered]
             values, start_s, end_s = zip(*parts, strict=True)
             yield Scores(np.concatenate(values), np.concatenate(start_s), np.concatenate(end_s))
 
-    def _window_scores(self, footage: Sequence[Footage]) -> Iterator[tuple[int, Scores]]:
-        numbered = ((index, window) for index, piece in enumerate(footage) for window in self._windows(*piece))
-        steps = self.window.steps if self.reach is None else None  # a head with a reach needs no padding
+    def _window_scores(self, videos: Sequence[VideoRuns]) -> Iterator[tuple[int, Scores]]:
+        numbered = ((index, window) for index, video_runs in enumerate(videos) for window in self._windows(*video_runs))
+        steps = self.window.steps if self.reach is None else None  # a head that states its reach needs no padding
         for first in numbered:
             most_steps = min(_STEPS_AT_ONCE, _BYTES_AT_ONCE // first[1].features.values[0].nbytes)
             others = itertools.islice(numbered, max(0, most_steps // self.window.steps - 1))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 _WIDE = 2.5  # inputs to each hidden unit
-_LEAST_WEIGHT = 0.01  # of a batch in the running figures, which thus follow an extractor that is being trained
+_LEAST_WEIGHT = 0.01  # of a batch in the running statistics, so they follow an extractor that is being trained
 _LEAST_VARIANCE = 0.01  # so that a dead feature stays quiet
 
 
@@ -32,22 +32,16 @@ def both_ways(forwards: nn.Module, backwards: nn.Module, steps: Tensor, mask: Te
 
     A bidirectional layer would start in the padding, and packed sequences do not export to a graph.
     """
-    place = torch.arange(steps.shape[1], device=steps.device)
-    reverse = torch.where(mask, mask.sum(1, keepdim=True) - 1 - place, place)
+    position = torch.arange(steps.shape[1], device=steps.device)
+    reverse = torch.where(mask, mask.sum(1, keepdim=True) - 1 - position, position)
     return torch.cat([forwards(steps)[0], take_steps(backwards(take_steps(steps, reverse))[0], reverse)], dim=-1)
-
-
-@torch.overrides.wrap_torch_function(lambda rows: (rows,))
-def batch_mean(rows: Tensor) -> Tensor:
-    """The mean over the first axis; when several processes train, over the rows of them all."""
-    return rows.mean(dim=0)
 
 
 class Standardise(nn.Module):
     """Brings each feature of layer-normed steps [B, L, W] to mean 0 and variance 1 over the training footage.
 
     Most of a frozen network's output is the same for every picture, and a few features drown the others. Unlike
-    BatchNorm it uses its running figures in training too, so a small batch does not lose its own mean.
+    BatchNorm it uses its running statistics in training too, so a small batch does not lose its own mean.
     """
 
     mean: Tensor
@@ -63,6 +57,6 @@ class Standardise(nn.Module):
     def forward(self, steps: Tensor, mask: Tensor) -> Tensor:
         if self.training:
             real, weight = steps.detach()[mask], self.batches.add_(1).reciprocal().clamp(min=_LEAST_WEIGHT)
-            self.mean.lerp_(batch_mean(real), weight)
-            self.square.lerp_(batch_mean(real.square()), weight)
+            self.mean.lerp_(real.mean(dim=0), weight)
+            self.square.lerp_(real.square().mean(dim=0), weight)
         return (steps - self.mean) * (self.square - self.mean.square() + _LEAST_VARIANCE).rsqrt()

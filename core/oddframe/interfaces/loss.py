@@ -1,4 +1,4 @@
-"""From logits and targets to the number that training lowers."""
+"""The interface of a loss, which also decides what goes into each batch."""
 
 import math
 from abc import ABC, abstractmethod
@@ -40,6 +40,13 @@ class Loss(Component, nn.Module, ABC):
         drawn = np.concatenate(_equally_often(targets, np.arange(len(targets)), len(targets), rng))
         yield from np.array_split(rng.permutation(drawn), -(-len(drawn) // batch_size))
 
+    def shards(self, targets: NDArray[np.float32], count: int) -> list[NDArray[np.intp]]:
+        """Divide a batch with targets [B, C] among `count` processes, as positions in the batch.
+
+        If any shard is empty, every process trains on the whole batch.
+        """
+        return np.array_split(np.arange(len(targets)), count)
+
 
 class Bags(NamedTuple):
     """Whole clips: the logits of their steps in order, [B, N, C], and two masks, [B, N].
@@ -76,6 +83,14 @@ class BagLoss(Loss):
         )
         for pairs in np.array_split(np.c_[incidents, normal], -(-count // max(1, batch_size // 2))):
             yield pairs.ravel()
+
+    def shards(self, targets: NDArray[np.float32], count: int) -> list[NDArray[np.intp]]:
+        """The n-th incident stays with the n-th normal bag. A shard that would lack either kind is empty."""
+        incident = targets.any(axis=1)
+        incidents, normal = (np.array_split(np.flatnonzero(side), count) for side in (incident, ~incident))
+        return [
+            np.union1d(*both) if all(map(len, both)) else both[0][:0] for both in zip(incidents, normal, strict=True)
+        ]
 
 
 def _equally_often(

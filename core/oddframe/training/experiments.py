@@ -41,27 +41,27 @@ class Experiment:
                 raise ConfigError(f"the number of {name} is {count}; it must be between {least} and {_MOST}")
 
     def run(self, model: Model, data: Data, *, fps: float | None, progress: Progress) -> Run:
-        """A team trains each trial together, and only its lead sees `out`."""
+        """All processes train each trial together, and only rank 0 reads or writes `out`."""
         if self.folds and model.recipe.training.test:
             raise ConfigError("folds and training.test each choose the test videos; give only one of them")
-        with distributed_context(model.extractor.device) as team:
-            team.on_rank_zero(self._check_destination)
-            progress = team.reporting(progress)
-            prepared = prepare(model, data, team, fps=fps, progress=progress, measured=True)
+        with distributed_context(model.extractor.device) as distributed:
+            distributed.on_rank_zero(self._check_destination)
+            progress = distributed.reporting(progress)
+            prepared = prepare(model, data, distributed, fps=fps, progress=progress, measured=True)
             has_test = prepared.recipe.training.test or any(clip.split == "test" for clip in prepared.clips)
             folds = self.folds or (None if has_test else _DEFAULT_FOLDS)
             planned = self._plans(prepared, folds)  # all of them first: an impossible split then costs nothing
             described = prepared.recipe.model_dump(mode="json")
             if out := self.out:
                 key = _key(prepared, folds)
-                team.on_rank_zero(lambda: start_run(out, model.name, described, key, overwrite=self.overwrite))
+                distributed.on_rank_zero(lambda: start_run(out, model.name, described, key, overwrite=self.overwrite))
             trials = [
-                self._trial(prepared, plan, fold, team, partial(_overall, progress, count, len(planned)))
+                self._trial(prepared, plan, fold, distributed, partial(_overall, progress, count, len(planned)))
                 for count, (fold, plan) in enumerate(planned)
             ]
             run = Run(model.name, described, trials)
             if out:
-                team.on_rank_zero(lambda: finish_run(run, out))
+                distributed.on_rank_zero(lambda: finish_run(run, out))
         return run
 
     def _check_destination(self) -> None:
@@ -77,21 +77,23 @@ class Experiment:
         return planned
 
     def _trial(
-        self, prepared: Prepared, plan: Plan, fold: int | None, team: DistributedContext, progress: Progress
+        self, prepared: Prepared, plan: Plan, fold: int | None, distributed: DistributedContext, progress: Progress
     ) -> Trial:
         seed, out = plan.recipe.training.seed, self.out
-        trial = team.on_rank_zero(lambda: read_trial(out, seed, fold)) if out else None
+        trial = distributed.on_rank_zero(lambda: read_trial(out, seed, fold)) if out else None
         if trial is None:
-            fitted = fit_plan(prepared, plan, team, progress)
-            self._save(trial := fitted.trial(seed, fold), team)
+            fitted = fit_plan(prepared, plan, distributed, progress)
+            self._save(trial := fitted.trial(seed, fold), distributed)
             fitted.drop_checkpoint()
-        elif team.on_rank_zero(lambda: trial is not None and trial.evaluation.failed != prepared.failed):
-            self._save(trial := replace(trial, evaluation=replace(trial.evaluation, failed=prepared.failed)), team)
+        elif distributed.on_rank_zero(lambda: trial is not None and trial.evaluation.failed != prepared.failed):
+            self._save(
+                trial := replace(trial, evaluation=replace(trial.evaluation, failed=prepared.failed)), distributed
+            )
         return trial
 
-    def _save(self, trial: Trial, team: DistributedContext) -> None:
+    def _save(self, trial: Trial, distributed: DistributedContext) -> None:
         if out := self.out:
-            team.on_rank_zero(lambda: write_trial(trial, out))
+            distributed.on_rank_zero(lambda: write_trial(trial, out))
 
 
 def _key(prepared: Prepared, folds: int | None) -> str:
