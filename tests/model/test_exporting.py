@@ -72,7 +72,7 @@ def test_its_windows_are_the_scans(first, second, count):
 
     window, values = WindowConfig(steps=max(first, second), hop=min(first, second)), np.arange(count, dtype=np.float32)
     features, times_s, windower = values[:, None, None], np.zeros(count), Windower(window)
-    (got,) = exporting._Windowed(lambda *given: [where(*given)], window)(torch.from_numpy(features))
+    (got,) = exporting.Windowed(lambda *given: [where(*given)], window)(torch.from_numpy(features))
     windows = [*windower.push(core.Features(features, times_s, times_s, "")), *windower.flush()]
     scanned = score_windows(windows, where, window.steps, 1)
     assert got.tolist() == np.concatenate([scores.values for scores in scanned]).tolist()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from oddframe.data.clips import Clip
 from oddframe.data.feature_cache import CachedVideo
 from oddframe.evaluation.metrics import video_scores
-from oddframe.model.windows import Scorer, Window, Windower, score_windows
+from oddframe.model.windows import ScoreFunction, Window, Windower, score_windows
 from oddframe.runtime.distributed import DistributedContext
 from oddframe.types.events import Scores
 from oddframe.types.features import Features
@@ -34,7 +34,7 @@ def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> NDArray[np.float
 class ClipScorer:
     """`reach` is the head's receptive field. If the cached steps are pixels, `encode` turns them into features."""
 
-    scorer: Scorer
+    scorer: ScoreFunction
     reach: int | None
     window: WindowConfig
     labels: Labels

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oddframe.cache.keys import weights_digest
 from oddframe.model.extractor import FrozenExtractor, module_of
-from oddframe.model.windows import Scorer
+from oddframe.model.windows import ScoreFunction
 from oddframe.runtime.graphs import Graph, GraphKey
 from oddframe.types.labels import Labels
 from oddframe.types.recipe import Recipe
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Ready(NamedTuple):
-    scorer: Scorer
+    scorer: ScoreFunction
     reach: int | None
     """The head's receptive field, as `TemporalHead.reach`."""
 

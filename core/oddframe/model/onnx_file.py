@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from oddframe import __version__
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.head import Head
+from oddframe.model.windows import owning_window
 from oddframe.runtime.compiler import checked
 from oddframe.runtime.eager import ScoresAndLogits, StepScores
 from oddframe.runtime.onnx_export import to_onnx
@@ -24,25 +25,24 @@ from oddframe.types.recipe import Recipe, WindowConfig
 from oddframe_registry.files import replacing
 
 
-class _Windowed(nn.Module):
-    """`Windower` for all the steps at once: features [N, P, D] to scores and logits, both [N, C]."""
+class Windowed(nn.Module):
+    """Scores a whole clip by the windows that a scan uses: features [N, P, D] to scores and logits, both [N, C]."""
 
     def __init__(self, scores: ScoresAndLogits, window: WindowConfig) -> None:
         super().__init__()
-        self.scores, self.steps, self.hop = scores, window.steps, window.hop
+        self.scores, self.window = scores, window
 
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
-        places = torch.arange(features.shape[0])
-        last_start = (places[-1] + 1 - self.steps).clamp(min=0)
-        # How many windows there are must follow from the shape alone.
-        count = (torch.sym_max(features.shape[0] - self.steps, 0) + self.hop - 1) // self.hop + 1
-        starts = torch.minimum(torch.arange(count) * self.hop, last_start)
-        taken = starts[:, None] + torch.arange(self.steps)
-        mask = taken <= places[-1]
-        outputs = self.scores(features[torch.minimum(taken, places[-1])] * mask[..., None, None], mask)
-        first_owns = (self.steps + self.hop) // 2
-        owners = torch.minimum((places - first_owns + self.hop).clamp(min=0), last_start + self.hop - 1) // self.hop
-        return tuple(each.flatten(0, 1)[owners * self.steps + places - starts[owners]] for each in outputs)
+        length, hop, steps = self.window.steps, self.window.hop, torch.arange(features.shape[0])
+        last_start = (steps[-1] + 1 - length).clamp(min=0)
+        # For the export, the number of windows must follow from the shape alone.
+        windows = torch.arange((torch.sym_max(features.shape[0] - length, 0) + hop - 1) // hop + 1)
+        starts = torch.minimum(windows * hop, last_start)
+        taken = starts[:, None] + torch.arange(length)
+        mask = taken <= steps[-1]
+        outputs = self.scores(features[torch.minimum(taken, steps[-1])] * mask[..., None, None], mask)
+        owners = torch.minimum(owning_window(steps, self.window), windows[-1])
+        return tuple(each.flatten(0, 1)[owners * length + steps - starts[owners]] for each in outputs)
 
 
 def export(
@@ -57,7 +57,7 @@ def export(
     """The graph is written only if it agrees with the modules, on clips of several lengths."""
     if os.path.lexists(path) and not (overwrite and path.suffix.lower() == ".onnx" and path.is_file()):
         raise BundleError(f"{path} exists; --overwrite (overwrite=True in Python) replaces an earlier .onnx file")
-    windowed = _Windowed(ScoresAndLogits(StepScores(copy.deepcopy(head.module).cpu(), head.labels)), recipe.window)
+    windowed = Windowed(ScoresAndLogits(StepScores(copy.deepcopy(head.module).cpu(), head.labels)), recipe.window)
     described: dict[str, Any] = {"oddframe_version": __version__, "labels": head.labels.names, "thresholds": thresholds}
     described |= recipe.model_dump(include={"window", "events"}) | {"exclusive": head.labels.exclusive}
     steps, hop, rng = recipe.window.steps, recipe.window.hop, np.random.default_rng(0)
@@ -66,7 +66,7 @@ def export(
     ]
     features.append([np.zeros((steps, *extractor.features.shape), np.float32)])
     try:
-        # Apart, since noise gives a pretrained network much the same features at every step, and would show little.
+        # Checked separately: noise gives a pretrained network much the same features at every step.
         parts = {"head/": _exported(windowed, features)}
         if extractor.inputs.has_frames:
             module = copy.deepcopy(extractor.module).cpu()

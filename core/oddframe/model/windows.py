@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from oddframe.types.events import Scores
 from oddframe.types.features import Features
 from oddframe.types.recipe import WindowConfig
 
-Scorer = Callable[[NDArray[np.float32], NDArray[np.bool_]], NDArray[np.float32]]
+ScoreFunction = Callable[[NDArray[np.float32], NDArray[np.bool_]], NDArray[np.float32]]
 """A head that is ready to run: features [B, L, P, D] and a mask [B, L] to scores [B, L, C], and then any box."""
 
 
@@ -23,16 +24,26 @@ class Window:
     owned: slice
 
 
-class Windower:
-    """Gives each step to the one window in which it is most central. Push features; flush at a gap or the end.
+def owning_window(steps: Any, config: WindowConfig) -> Any:
+    """For an array or a tensor of step numbers, the number of the window that scores each: the one it is central in.
 
     A clip and the same footage inside a long recording thus reach the same peak, so a threshold chosen on clips
-    holds for recordings; averaging over windows would flatten short events. A window waits for a later step to show
-    that it is not the last, unless `eager`: the scores are the same, a step sooner, and the last may be scored twice.
+    holds for recordings; averaging over windows would flatten short events. Window n starts at step n * hop. Where
+    the footage ends before that window does, the step belongs to a last window that ends with the footage.
+    """
+    return (steps - (config.steps - config.hop) // 2).clip(min=0) // config.hop
+
+
+class Windower:
+    """Cuts a stream into windows, by `owning_window`. Push features; flush at a gap or the end.
+
+    A window waits for a later step to show that it is not the last. If `eager`, it does not wait: the scores are the
+    same and come a step sooner, but the last window may be scored twice.
     """
 
     def __init__(self, config: WindowConfig, *, eager: bool = False) -> None:
         self._steps, self._hop, self._eager = config.steps, config.hop, eager
+        self._owned_end = int((owning_window(np.arange(config.steps), config) == 0).sum())  # within any window
         self._held: Features | None = None
         self._start = 0  # in the held steps: where the next window starts,
         self._given = 0  # and how many have been given to a window
@@ -40,7 +51,7 @@ class Windower:
     def push(self, features: Features) -> Iterator[Window]:
         held = features if self._held is None else self._held.followed_by(features)
         while self._start + self._steps < len(held) + self._eager:
-            yield self._window(held, self._start, until=(self._steps + self._hop) // 2)
+            yield self._window(held, self._start, until=self._owned_end)
             self._start += self._hop
         spent = max(0, len(held) - self._steps)
         self._held, self._start, self._given = held[spent:], self._start - spent, self._given - spent
@@ -65,7 +76,7 @@ def pad(windows: Sequence[NDArray[np.float32]], steps: int | None) -> tuple[NDAr
     return batch, np.arange(steps) < np.array([len(window) for window in windows])[:, None]
 
 
-def score_windows(windows: Sequence[Window], scorer: Scorer, steps: int | None, labels: int) -> list[Scores]:
+def score_windows(windows: Sequence[Window], scorer: ScoreFunction, steps: int | None, labels: int) -> list[Scores]:
     if not windows:
         return []
     scores = []
