@@ -131,7 +131,7 @@ def test_a_few_unequal_cameras_get_other_folds_with_each_seed():
     assert all(len({clips[at].label for at in fold}) == 2 for folds in drawn for fold in folds)
 
 
-def test_a_twin_takes_its_split_from_its_group():
+def test_a_duplicate_takes_its_split_from_its_group():
     named = [("x", "a", "g", None), ("y", "b", "g", "train"), ("x", "c", None, "test")]
     clips = [
         SimpleNamespace(**dict(zip(("fingerprint", "source", "group", "split"), row, strict=True))) for row in named

@@ -53,6 +53,13 @@ def test_a_saved_run_reads_back_whole(grouped, tmp_path):
     assert all(np.ptp(Image.open(tmp_path / name)) for name in ("roc.png", "confusion.png"))
 
 
+def test_a_run_stores_only_the_event_fields_of_format_1(detector, clips, tmp_path):
+    detector.evaluate(clips, out=tmp_path)
+    videos = json.loads((tmp_path / "seed-0.json").read_text())["evaluation"]["videos"]
+    stored = {tuple(event) for video in videos for event in video["events"]}
+    assert stored == {("start_s", "end_s", "label", "score", "box")}
+
+
 def test_an_interrupted_experiment_does_only_what_is_left(grouped, tmp_path):
     def interrupt(stage, done):
         if stage == "training" and done > 0.5:

@@ -1,4 +1,4 @@
-"""From one source's records to the intervals of it that have a label."""
+"""The labelled intervals of one source, from its records."""
 
 import math
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ class LabelledInterval:
     end_s: float
     record: Record
     implied: bool = False
+    """No record lists it: it lies between incidents, and so counts as normal."""
 
     @property
     def label(self) -> str:

@@ -60,28 +60,28 @@ def given_splits(clips: Sequence[Splittable]) -> list[Split | None]:
 
 
 def without_duplicates(clips: Sequence[Splittable]) -> tuple[list[int], dict[str, str]]:
-    """Where the data puts identical files in two splits, only the one nearer to the test stays.
+    """If the data puts identical files in two splits, the one in the test split stays, or else that in validation.
 
-    Gives the indices of the clips that stay, and for each such file the twin that does not.
+    Gives the indices of the clips that stay, and a map from each file that stays to its duplicate that was left out.
     """
     of_group = {clip.group: clip.split for clip in clips if clip.group is not None and clip.split}
     given = [clip.split or of_group.get(clip.group or "") for clip in clips]
     ranks = {at: get_args(Split).index(split) for at, split in enumerate(given) if split}
     staying = {clips[at].fingerprint: at for at in sorted(ranks, key=ranks.__getitem__)}
-    kept, twins = [], {}
+    kept, duplicates = [], {}
     for at, clip in enumerate(clips):
         other = staying.get(clip.fingerprint, at)
         if given[at] not in (None, given[other]) and clip.source != clips[other].source:
-            twins[str(clips[other].source)] = str(clip.source)
+            duplicates[str(clips[other].source)] = str(clip.source)
         else:
             kept.append(at)
-    return kept, twins
+    return kept, duplicates
 
 
-def warn_of_duplicates(twins: Mapping[str, str], consequence: str) -> None:
-    if twins:
-        pairs = "".join(f"\n  {one} = {other}" for one, other in itertools.islice(twins.items(), 20))
-        more = f"\n  and {len(twins) - 20} more" if len(twins) > 20 else ""
+def warn_of_duplicates(duplicates: Mapping[str, str], consequence: str) -> None:
+    if duplicates:
+        pairs = "".join(f"\n  {one} = {other}" for one, other in itertools.islice(duplicates.items(), 20))
+        more = f"\n  and {len(duplicates) - 20} more" if len(duplicates) > 20 else ""
         log.warning("identical files sit on both sides of the split; %s:%s%s", consequence, pairs, more)
 
 
@@ -134,7 +134,7 @@ _TRIES = 32
 def draw(
     labels: NDArray[np.str_], groups: NDArray[np.intp], share: float, rng: np.random.RandomState
 ) -> NDArray[np.bool_] | None:
-    """Of several plain draws of groups, the one that is nearest to `share` of every label."""
+    """Which clips to hold out: of several random draws of groups, the nearest to `share` of every label."""
     kinds, owners = (np.unique(values, return_inverse=True)[1] for values in (labels, groups))
     if (count := int(owners.max()) + 1) < 2:
         return None

@@ -1,4 +1,4 @@
-"""A model's scores on labelled videos, and what follows from them."""
+"""A model's scores on labelled videos, their metrics, and bootstrap confidence intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,17 +24,17 @@ class Evaluation:
     twins: dict[str, str] = field(default_factory=dict)
     """Videos with an identical file in another split of the data, each with that file."""
     failed: dict[str, str] = field(default_factory=dict)
-    """The sources that could not be read, and are in no figure, each with the reason."""
+    """The sources that could not be read, and are in no metric, each with the reason."""
 
     @cached_property
     def figures(self) -> dict[str, float | None]:
-        """Those of the protocols that the data allows. One that it cannot give, as the AUC of one class, is None."""
-        values = {name: figure(np.ones((1, len(self.videos))))[0] for name, figure in self.formulas.items()}
+        """The metrics that apply to this data. One that is undefined, such as the AUC of one class, is None."""
+        values = {name: metric(np.ones((1, len(self.videos))))[0] for name, metric in self.formulas.items()}
         return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
 
     @cached_property
     def intervals(self) -> dict[str, ConfidenceInterval]:
-        """Each figure's 95% interval, from resampling groups."""
+        """Each metric's 95% interval, from resampling groups."""
         return {name: confidence_interval(draws) for name, draws in resampled([self])[0].items()}
 
     @cached_property
@@ -54,10 +54,10 @@ class Evaluation:
     @property
     def confusion_matrix(self) -> list[list[int]]:
         """A row for each true class and a column for each predicted one, in the order of `labels.classes`."""
-        place = {name: at for at, name in enumerate(self.labels.classes)}
-        matrix = [[0] * len(place) for _ in place]
+        index_of = {name: at for at, name in enumerate(self.labels.classes)}
+        matrix = [[0] * len(index_of) for _ in index_of]
         for video, predicted in zip(self.videos, self.predicted, strict=True):
-            matrix[place[video.label]][place[predicted]] += 1
+            matrix[index_of[video.label]][index_of[predicted]] += 1
         return matrix
 
     @cached_property
@@ -77,7 +77,7 @@ class Evaluation:
         formulas = {"video_accuracy": metrics.ratio(right, everything)}
         for top, fewest in [(1, 3), (5, 6)]:
             if len(classes) >= fewest:
-                formulas[f"video_top{top}"] = metrics.ratio(self._places <= top, everything)
+                formulas[f"video_top{top}"] = metrics.ratio(self._true_ranks <= top, everything)
         if self.labels.has_normal:
             flagged = np.array(self.predicted) != classes[0]
             formulas |= metrics.video_metrics(videos, self.rankings["video"], flagged)
@@ -87,14 +87,14 @@ class Evaluation:
         return formulas
 
     @cached_property
-    def _places(self) -> NDArray[np.intp]:
-        """Where each video's true class comes by score, from 1, with no threshold. A tie counts against it."""
+    def _true_ranks(self) -> NDArray[np.intp]:
+        """The rank of each video's true class by score, from 1, with no threshold. A tie counts against it."""
         scores = self.scores
         if self.labels.has_normal:  # normal scores what is left at the least normal step
             scores = np.c_[1 - self.labels.overall(scores), scores]
         own = scores[np.arange(len(scores)), [self.labels.classes.index(video.label) for video in self.videos]]
-        places: NDArray[np.intp] = (scores >= own[:, None]).sum(axis=1)
-        return places
+        ranks: NDArray[np.intp] = (scores >= own[:, None]).sum(axis=1)
+        return ranks
 
     def to_dict(self, *, intervals: bool = True) -> dict[str, Any]:
         """What `oddframe evaluate --json` prints."""
@@ -121,7 +121,10 @@ ConfidenceInterval = tuple[float, float] | None
 
 
 def resampled(*runs: Sequence[Evaluation]) -> list[dict[str, Array]]:
-    """For each run, its figures' means over its evaluations, in each draw. All runs share the draws."""
+    """For each run, each metric's mean over its evaluations, in each bootstrap draw. All runs share the draws.
+
+    Whole groups are resampled, since one camera's videos are not independent.
+    """
     videos = [video for run in runs for evaluation in run for video in evaluation.videos]
     videos.sort(key=lambda video: video.fingerprint)
     group_of = dict(zip((video.fingerprint for video in videos), groups_of(videos).tolist(), strict=True))
@@ -132,14 +135,14 @@ def resampled(*runs: Sequence[Evaluation]) -> list[dict[str, Array]]:
         values: dict[str, list[Array]] = {}
         for evaluation in run:
             counts = draws[:, [group_of[video.fingerprint] for video in evaluation.videos]]
-            for name, figure in evaluation.formulas.items():
-                values.setdefault(name, []).append(figure(counts))
+            for name, metric in evaluation.formulas.items():
+                values.setdefault(name, []).append(metric(counts))
         means.append({name: np.ma.masked_invalid(rows).mean(axis=0).filled(np.nan) for name, rows in values.items()})
     return means
 
 
 def confidence_interval(draws: Array) -> ConfidenceInterval:
-    """The middle 95%. None if the draws do not vary, as with one group or no error: that shows no certainty."""
+    """The middle 95%. None if the draws do not vary, as with one group or no errors, which would only look certain."""
     defined = draws[np.isfinite(draws)]
     if len(defined) < len(draws) / 2:
         return None

@@ -1,4 +1,8 @@
-"""One video's scores beside its labels: all that a figure, a plot or a comparison needs."""
+"""A video's scores beside its labels, and the metrics that are computed from them.
+
+A `Metric` takes a weight for each video, [R, V], and gives R values. Weights of 1 give the metric itself, and the
+bootstrap passes its resampled counts as the R rows.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -20,9 +24,9 @@ class Span(NamedTuple):
 
 
 def video_scores(steps: Scores, labels: Labels) -> NDArray[np.float32]:
-    """One score for each label, [C]: an incident's highest, or an action's mean over the time.
+    """A video's score for each label, [C]: an incident's highest, or an action's mean over the time.
 
-    Scores that add up are those of the least normal step.
+    Exclusive incidents all take their scores from one step, the least normal.
     """
     if labels.add_up:
         return np.asarray(steps.values[labels.overall(steps.values).argmax()])
@@ -33,7 +37,7 @@ def video_scores(steps: Scores, labels: Labels) -> NDArray[np.float32]:
 
 @dataclass(frozen=True, eq=False)
 class ScoredVideo:
-    """`truth` is its labelled stretches in order; `timed` is False if an incident's label is on the whole video."""
+    """`truth` is its labelled intervals in order; `timed` is False if an incident's label is on the whole video."""
 
     source: str
     fingerprint: str
@@ -71,7 +75,7 @@ class ScoredVideo:
 def seconds_within(
     spans: list[Span], starts_s: NDArray[np.float64], ends_s: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """How much of each stretch from `starts_s` to `ends_s` lies in `spans`, which are in order and do not overlap."""
+    """How much of each interval from `starts_s` to `ends_s` lies in `spans`, which are in order and do not overlap."""
     if not spans:
         return np.zeros(len(starts_s))
     edges_s = np.array([span[:2] for span in spans]).ravel()
@@ -86,21 +90,24 @@ Metric = Callable[[Array], Array]
 _CELLS_AT_ONCE = 2**21
 
 
-def ratio(above: ArrayLike, below: ArrayLike) -> Metric:
-    """The sum over videos of `above`, divided by that of `below`."""
-    return lambda counts: _divided(counts @ np.asarray(above, float), counts @ np.asarray(below, float))
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Metric:
+    """The weighted sum over videos of `numerator`, divided by that of `denominator`."""
+    return lambda counts: _divided(counts @ np.asarray(numerator, float), counts @ np.asarray(denominator, float))
 
 
-def _divided(above: Array, below: Array) -> Array:
-    return np.divide(above, below, out=np.full_like(above, np.nan), where=below > 0)
+def _divided(numerator: Array, denominator: Array) -> Array:
+    return np.divide(numerator, denominator, out=np.full_like(numerator, np.nan), where=denominator > 0)
 
 
 class RankedScores:
-    """Scores of moments that each weigh so much as normal and so much as an incident, [N, 2], and belong to a video."""
+    """N scores in order, for the ROC curve and the metrics that need no threshold.
+
+    `weights`, [N, 2], say how much each score counts as normal and as an incident. `owners` are their videos' indices.
+    """
 
     def __init__(self, scores: ArrayLike, weights: Array, owners: ArrayLike, videos: int) -> None:
         distinct, ranks = np.unique(-np.asarray(scores), return_inverse=True)
-        # Neighbouring scores that only normal moments have can share a rank: no figure tells them apart.
+        # Neighbouring scores that only normal moments have can share a rank: no metric tells them apart.
         found = np.bincount(ranks, weights[:, 1], len(distinct)) > 0
         ranks = (np.cumsum(found | np.r_[True, found[:-1]]) - 1)[ranks]
         shape = int(ranks.max(initial=0)) + 1, videos
@@ -186,6 +193,7 @@ def event_metrics(videos: Sequence[ScoredVideo], *, timed: bool) -> dict[str, Me
 
 
 def _tally(video: ScoredVideo) -> Array:
+    """Right events, false events, incidents found, all incidents, normal seconds, and those of them in an event."""
     raised: list[Span] = []
     for event in sorted(video.events):  # events of several labels at once are one alarm
         if raised and event.start_s < raised[-1].end_s:

@@ -20,7 +20,8 @@ from oddframe_registry.files import replacing
 FORMAT_VERSION = 1
 INDEX = "run.json"
 
-_OURS = re.compile(
+_EVENT_FIELDS = ("start_s", "end_s", "label", "score", "box")  # those that this format stores
+_RUN_FILE = re.compile(
     r"((run|summary)\.json|(roc|confusion)\.png|seed-\d+(-fold-\d+)?\.(json|safetensors))(\.\w+\.partial)?"
 )
 
@@ -43,7 +44,7 @@ def check_run_destination(folder: Path, *, overwrite: bool, bundle: str | Path |
     except OSError as error:
         raise ConfigError(f"cannot write {folder}: {error.strerror}") from error
     names = [entry.name for entry in entries if not entry.name.startswith(".")]
-    if names and not (all(map(_OURS.fullmatch, names)) and holds_run(folder)):
+    if names and not (all(map(_RUN_FILE.fullmatch, names)) and holds_run(folder)):
         raise ConfigError(f"{folder} holds files that are not part of a run; choose a new or empty folder")
     if names and not overwrite:
         raise ConfigError(
@@ -53,12 +54,12 @@ def check_run_destination(folder: Path, *, overwrite: bool, bundle: str | Path |
 
 
 def start_run(folder: Path, model: str, recipe: dict[str, Any], key: str | None, *, overwrite: bool) -> None:
-    """Make `folder` ready for trials. Those in it stay if they have the same `key`, unless told to redo a whole run."""
+    """Make `folder` ready for trials. Those with the same `key` stay, unless `overwrite` replaces a finished run."""
     index = _index(folder)
     if key is None or index.get("key") != key or (overwrite and "trials" in index):
         check_run_destination(folder, overwrite=overwrite)
         for path in folder.glob("*"):
-            if path.name != INDEX and _OURS.fullmatch(path.name):
+            if path.name != INDEX and _RUN_FILE.fullmatch(path.name):
                 path.unlink()
     _write_json(folder / INDEX, {"format_version": FORMAT_VERSION, "model": model, "recipe": recipe, "key": key})
 
@@ -108,7 +109,8 @@ def write_trial(trial: Trial, folder: Path) -> None:
     described = evaluation.to_dict(intervals=False)
     for entry, video in zip(described["videos"], evaluation.videos, strict=True):
         entry |= {name: getattr(video, name) for name in ("fingerprint", "group", "truth", "timed")}
-        entry |= {"events": list(map(vars, video.events)), "steps": len(video.steps.values)}
+        entry |= {"steps": len(video.steps.values)}
+        entry["events"] = [{name: getattr(event, name) for name in _EVENT_FIELDS} for event in video.events]
     _write_json(path, vars(trial) | {"evaluation": described | {"labels": vars(evaluation.labels)}})
 
 

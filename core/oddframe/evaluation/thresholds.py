@@ -53,7 +53,7 @@ def balanced_threshold(truth: NDArray[np.float32], scores: NDArray[np.float32]) 
 
 _DAY_S = 86_400
 _CONFIDENCE = 0.95
-_USUAL_ALARM_S = 30  # one endless event would meet any rate, so each stretch this long counts as another
+_USUAL_ALARM_S = 30  # one endless event would meet any rate, so each interval this long counts as another
 _LOW_RATE = f"{TOO_LOW} for this model to see movement"
 
 
@@ -77,7 +77,7 @@ class Calibration:
 
 
 def upper_bound(count: int) -> float:
-    """The highest mean of a Poisson process that would not make so few alarms a surprise."""
+    """The 95% upper confidence bound on the mean of a Poisson distribution, after seeing `count` alarms."""
     return float(gamma.ppf(_CONFIDENCE, count + 1))
 
 
@@ -90,7 +90,7 @@ def calibrated(model: Model, timelines: Iterable[Timeline], per_day: float) -> t
         raise ConfigError(f'"{model.name}" names actions, one of which always holds, so it has no false alarms')
     current = max(manifest.thresholds.values())
     result = calibrate(list(timelines), model.head.labels, model.recipe.events, per_day, current)
-    # Other figures were measured at another threshold; only those that need none still hold.
+    # Other metrics were measured at another threshold; only those that need none still hold.
     metrics = threshold_free(manifest.metrics)
     metrics["calibration"] = {
         "hours": result.footage_s / 3600,
@@ -127,7 +127,7 @@ def calibrate(
         found = (event for run in runs for event in (*tracker.push(run), *tracker.flush()))
         return sum(1 + int((event.end_s - event.start_s) // _USUAL_ALARM_S) for event in found)
 
-    # Just above each score, and with the lower level of hysteresis above the usual one: else an event would never end.
+    # Try just above each score. Hysteresis's lower level must exceed the median score, or an event would never end.
     scores = np.concatenate([labels.overall(run.values) for run in runs]).astype(np.float64)
     above = scores + 1e-3 * np.minimum(scores, 1 - scores) + 1e-9
     least = min(current, float(np.median(above)) / events.hysteresis)
@@ -165,7 +165,8 @@ def _usable(timeline: Timeline) -> Iterator[Scores]:
 
 
 def _lowest(candidates: list[float], quiet: Callable[[float], bool]) -> float | None:
-    """Down from the top in growing strides, since at a low threshold alarms merge, and so get fewer again."""
+    """The lowest `quiet` candidate, searched from the top. Bisection would fail: at a low threshold alarms merge, and
+    their number falls again."""
     good, stride = len(candidates) - 1, 1
     if not quiet(candidates[good]):
         return None

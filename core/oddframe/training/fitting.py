@@ -33,7 +33,7 @@ from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.model import Model, learns_from
 from oddframe.model.modules import build_head, build_loss, packages_of, weights_of
 from oddframe.runtime.distributed import DistributedContext
-from oddframe.training.learner import Learner, scoring_with
+from oddframe.training.learner import Learner, clip_scorer
 from oddframe.training.loop import TrainingState, train
 from oddframe.training.plan import Plan, Prepared, as_built, prepare
 from oddframe.training.torchrun import distributed_context
@@ -169,7 +169,7 @@ def fit_plan(prepared: Prepared, plan: Plan, distributed: DistributedContext, pr
         _fit_head(head, extractor, device, normal, run_loop)
     else:  # only the loop can be shared among processes
         head.load_state_dict(distributed.on_rank_zero(lambda: _fit_head(head, extractor, device, normal)))
-    scorer = scoring_with(head, labels, recipe, device, distributed) if learner is None else learner.scoring()
+    scorer = clip_scorer(head, labels, recipe, device, distributed) if learner is None else learner.scorer()
 
     threshold = recipe.training.threshold
     if labelled and threshold is None:

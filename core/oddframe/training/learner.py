@@ -84,9 +84,9 @@ class Learner(nn.Module):
                 raise ConfigError("one small step is too few for BatchNorm; raise training.batch_size") from error
         return encoded.float()
 
-    def scoring(self) -> ClipScorer:
+    def scorer(self) -> ClipScorer:
         """Scores clips with the weights as they are now. Using it leaves the modules in evaluation mode."""
-        scorer = scoring_with(self.head, self.labels, self.recipe, self.device, self.distributed)
+        scorer = clip_scorer(self.head, self.labels, self.recipe, self.device, self.distributed)
         if (extractor := self.extractor) is None:
             return scorer
         run = Eager(extractor, self.device)
@@ -97,7 +97,7 @@ class Learner(nn.Module):
         return replace(scorer, encode=encode)
 
 
-def scoring_with(
+def clip_scorer(
     head: TemporalHead, labels: Labels, recipe: Recipe, device: str, distributed: DistributedContext
 ) -> ClipScorer:
     return ClipScorer(Eager(StepScores(head, labels), device), head.reach, recipe.window, labels, distributed)

@@ -91,7 +91,7 @@ def train(
         if config.keep == "last":
             state.best_epoch = state.epochs
         else:
-            truth, scores = targets_of(validation, learner.labels.names), learner.scoring().clip_scores(validation)
+            truth, scores = targets_of(validation, learner.labels.names), learner.scorer().clip_scores(validation)
             if (metric := validation_metric(learner.labels, truth, scores)) > state.best_metric:
                 state.best_epoch, state.best_metric = state.epochs, metric
                 state.best_weights = deepcopy(learner.state_dict())
