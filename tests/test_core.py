@@ -23,7 +23,7 @@ def test_the_public_names_are_these():
         Trial VideoError both_ways compare did_you_mean find_videos frame_times hookimpl load read_run read_video
         recurrent_layer take_steps
         Cut Fault FaultNotice FaultSink Notice Recording Scores Sink Skipped Source Url open_sink replacing
-        Camera Extracted OUTPUT_MARK Trainer Watch read_cameras read_scans
+        Box Camera Extracted OUTPUT_MARK Trainer Watch read_cameras read_scans scan_all watch
     """
     assert core.__all__ == sorted(names.split())
     assert testing.__all__ == [

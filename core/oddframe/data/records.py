@@ -63,7 +63,7 @@ def title_and_credit(data: Data) -> tuple[str, str]:
 
 
 def _plain(name: str) -> str:
-    """One spelling for `fight`, `Fight ` and `FIGHT.`, and for accents however a file system stores them."""
+    """One spelling for `label`, `Label ` and `LABEL.`, and for accents however a file system stores them."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).lower().split()).removesuffix(".")
 
 

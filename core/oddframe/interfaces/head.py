@@ -66,7 +66,7 @@ class TemporalHead(Component, nn.Module, ABC):
 
     learns_from: ClassVar[LearnsFrom] = "labelled data"
     """Unless that is labelled data, the head takes no loss, and its threshold is a logit of 0."""
-    incident_label: ClassVar[str] = "incident"
+    incident_label: ClassVar[str] = "anomaly"
     """The one label of a head that learns from normal footage. Others get theirs from the data or the words."""
     needs_grid: ClassVar[bool] = False
     needs_text_aligned: ClassVar[bool] = False

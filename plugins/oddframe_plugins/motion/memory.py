@@ -31,7 +31,6 @@ class Memory(core.NormalHead):
         least: float = Field(default=0.2, gt=0, description="And at least this far from anything remembered.")
 
     config: Config
-    incident_label = "anomaly"
     needs_grid = True
     reach = 1
     memory: Tensor
