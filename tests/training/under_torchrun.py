@@ -71,9 +71,9 @@ def cases(rank, data, root):
         return patch.dict(os.environ, ODDFRAME_CACHE=str(root / name))
 
     def decoded(cache):
-        store = feature_cache.FeatureCache._store
-        with own_cache(cache), patch.object(feature_cache.FeatureCache, "_store", autospec=True) as spy:
-            spy.side_effect = store
+        written = feature_cache.FeatureCache.written
+        with own_cache(cache), patch.object(feature_cache.FeatureCache, "written", autospec=True) as spy:
+            spy.side_effect = written
             trained("toy", {"training.epochs": 1}, data)
         return spy.call_count
 
