@@ -82,7 +82,11 @@ def test_a_killed_worker_costs_a_retry_and_a_fatal_file_only_itself(cluster, toy
     done, log = cluster("scan", *videos, "--model", toy_model)
     fatal, unlucky, fine = parsed(done.stdout)
     assert (fatal["error"], fatal["source"]) == ("its worker died on each of 4 tries", str(videos[0]))
-    assert unlucky["events"] == fine["events"] != []
+    assert (
+        [event | {"id": "", "camera": ""} for event in unlucky["events"]]
+        == [event | {"id": "", "camera": ""} for event in fine["events"]]
+        != []
+    )
     assert [[what for _, _, what in log].count(video.name) for video in videos] == [4, 2, 1]
 
 

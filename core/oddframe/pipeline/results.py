@@ -1,7 +1,6 @@
 """A folder of finished scans: for each video, what `scan --json` prints, and every step's score beside it."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from datetime import datetime
@@ -64,11 +63,9 @@ class Results:
         stored["notices"] = [[type(it.about).__name__.lower(), it.over, vars(it.about)] for it in timeline.notices]
         steps = np.column_stack([timeline.times_s, timeline.scores, *timeline.label_scores.values()])
         try:
-            with replacing(path.with_suffix(".npy")) as file:
+            with replacing(path.with_suffix(".npy"), sync=True) as file:
                 np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(steps))
                 file.write(steps.data)  # `np.save` would not say why a write failed
-                file.flush()
-                os.fsync(file.fileno())
             with replacing(path) as file:
                 file.write(json.dumps(stored).encode() + b"\n")
         except OSError as error:

@@ -24,6 +24,7 @@ from oddframe.types.frames import Break, Frame, Gap
 from oddframe.types.notices import Notice
 from oddframe.video.clips.recent import RecentPackets
 from oddframe.video.clock import Bounds, DecodedFrame, place
+from oddframe.video.container import pixel_aspect
 from oddframe.video.decoder import Decoder
 from oddframe.video.source import ASSUMED_FPS, Item, MediaSource
 
@@ -268,8 +269,7 @@ class _ConnectionDecoder:
             self._tick_s = float(stream.time_base or 0)
         rates = [float(rate or 0) for rate in (stream.codec_context.framerate, stream.guessed_rate)]
         self.nominal_s = 1 / next((rate for rate in rates if 0 < rate <= _MOST_FPS), ASSUMED_FPS)
-        stated = stream.sample_aspect_ratio or 1
-        self.aspect, self._hopeful_s = Fraction(stated.numerator, stated.denominator), self._heard_s
+        self.aspect, self._hopeful_s = pixel_aspect(stream), self._heard_s
         if self._recent:
             self._recent.restart(stream)
         self._decoder = Decoder(stream, strict=self._strict, live=True)
