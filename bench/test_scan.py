@@ -1,13 +1,13 @@
 """Scans with the default model and its graphs cached, against other ways to read the same files."""
 
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 import peers
 from oddframe import core
 from oddframe.pipeline.analyzers import EventAnalyzer
-from oddframe.runtime.batching import Batcher
+from oddframe.runtime.batching import Batcher, Workers
 from oddframe.video.inputs import ReadOptions
 from oddframe.video.sampling import StepSampler
 
@@ -116,7 +116,7 @@ def test_inference_alone(race, footage, detector):
     steps = [step for frame in core.read_video(path) for step in sampler.push(frame)]
 
     def infer():
-        with ThreadPoolExecutor(encoder.workers) as pool:
+        with closing(Workers(encoder.workers)) as pool:
             batcher = Batcher(encoder, pool, pytest.fail, live=False)
             analyzer = EventAnalyzer(core.read_video(path), model, model.thresholds, lambda _: batcher, ReadOptions())
             analyzer.emit = lambda _: None

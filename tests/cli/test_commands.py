@@ -33,7 +33,7 @@ def test_scan_prints_a_json_line_for_each_video_and_exits_1_if_one_failed(oddfra
     assert bad.keys() == good.keys() >= {"source", "model", "duration_s", "score", "error", "events", "gaps"}
     assert (bad["error"], bad["score"]) == ("no such file or directory", None)
     assert (good["source"], good["duration_s"], good["error"], good["gaps"]) == (str(recording), 20, None, [])
-    assert [list(event) for event in good["events"]] == [["start_s", "end_s", "label", "score"]]
+    assert [list(event) for event in good["events"]] == [["start_s", "end_s", "label", "score", "id", "camera"]]
 
 
 def test_a_files_name_stays_text(oddframe, toy_model, recording, tmp_path):

@@ -30,8 +30,8 @@ def test_words_and_normal_footage_each_bring_their_default(recipes, recording, m
     words, _, usual, _ = recipes
     monkeypatch.setattr(Catalog, "default_model", lambda _, needs: {"words": words, "normal footage": usual}.get(needs))
     assert opened(find=["a fire"]) == ([(words, ("a fire",))], 0)
-    assert opened(normal=[recording]) == ([(usual, ("incident",))], 0)
-    assert opened(find=["a fire"], normal=[recording]) == ([(words, ("a fire",)), (usual, ("incident",))], 0)
+    assert opened(normal=[recording]) == ([(usual, ("anomaly",))], 0)
+    assert opened(find=["a fire"], normal=[recording]) == ([(words, ("a fire",)), (usual, ("anomaly",))], 0)
     with pytest.raises(core.ConfigError, match=r"no default model that needs nothing.*--model"):
         opened()
 
@@ -39,7 +39,7 @@ def test_words_and_normal_footage_each_bring_their_default(recipes, recording, m
 def test_each_named_model_gets_what_it_learns_from(recipes, toy_model, recording, tmp_path):
     models = [str(toy_model), *recipes]
     found, unread = opened([*models, toy_model], ["a fire"], [recording, tmp_path / "absent.mp4"])
-    labels = [("alarm",), ("a fire",), ("a fire",), ("incident",), ("incident",)]
+    labels = [("alarm",), ("a fire",), ("a fire",), ("anomaly",), ("incident",)]
     assert (found, unread) == (list(zip(models, labels, strict=True)), 1)
 
 
@@ -66,4 +66,4 @@ def test_scan_runs_them_together(oddframe, recipes, toy_model, recording, clips)
     models = [word for model in (toy_model, words, usual) for word in ("--model", model)]
     result = oddframe("scan", recording, *models, "--find", "a fire", "--normal", clips / "normal")
     assert result.exit_code == 0, result.stderr
-    assert ("alarm" in result.stdout, "incident" in result.stdout) == (True, True)
+    assert ("alarm" in result.stdout, "anomaly" in result.stdout) == (True, True)

@@ -3,6 +3,7 @@ import shutil
 
 from footage import scene, write_video
 from oddframe import core
+from sources import source_of
 
 
 def ids(detector, path, **options):
@@ -27,3 +28,9 @@ def test_other_footage_under_the_same_name_has_other_ids(detector, tmp_path):
 def test_a_box_has_named_edges_and_is_still_a_tuple():
     box = core.Box(0.1, 0.2, 0.3, 0.4).union(core.Box(0.2, 0.1, 0.5, 0.3))
     assert (box, box.right, json.dumps(box)) == ((0.1, 0.1, 0.5, 0.4), 0.5, "[0.1, 0.1, 0.5, 0.4]")
+
+
+def test_an_end_that_a_longer_file_corrects_is_a_new_alert_about_the_same_event():
+    source, short, whole = source_of(), core.Event(1, 2, "alarm", 0.9, id="a"), core.Event(1, 3, "alarm", 0.9, id="a")
+    starts, ends = ({core.Notice(each, over).alert_id(source) for each in (short, whole)} for over in (False, True))
+    assert (len(starts), len(ends), starts & ends) == (1, 2, set())

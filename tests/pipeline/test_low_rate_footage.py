@@ -9,7 +9,6 @@ import pytest
 from footage import write_video
 from http_camera import HttpCamera
 from oddframe import core
-from oddframe.pipeline.live.scheduler import Turn
 from street import street
 
 TOO_LOW = "the frame rate is too low"
@@ -50,11 +49,12 @@ def test_a_quick_scan_has_the_gap_too(fast, videos):
     assert (gap.start_s, gap.end_s) == pytest.approx((6, 12), abs=0.31)
 
 
-def test_a_watch_reports_the_gap_that_a_scan_does(fast, videos, monkeypatch):
-    monkeypatch.setattr(Turn, "LATE_S", 120)
-    monkeypatch.setattr(Turn, "LATEST_S", 120)
-    notices = []
-    with HttpCamera() as camera, fast.watch(camera.serve("/s", (videos / "drops.ts").read_bytes(), 404)) as watch:
+def test_a_watch_reports_the_gap_that_a_scan_does(fast, videos):
+    notices, limits = [], {"late_s": 120, "latest_s": 120}
+    with (
+        HttpCamera() as camera,
+        fast.watch(camera.serve("/s", (videos / "drops.ts").read_bytes(), 404), limits=limits) as watch,
+    ):
         for _, notice in watch:
             if isinstance(notice.about, core.Gap):
                 if TOO_LOW not in notice.about.reason:  # the stream has ended

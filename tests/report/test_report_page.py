@@ -134,7 +134,8 @@ def test_what_was_not_examined_does_not_look_normal(report, scored, visit):
     gaps = {"gaps": [core.Gap(25_000, 25_001, "damaged data")], "skipped": [core.Skipped(50_000, 75_000)]}
     times_s = [(0, 25_000), (25_001, 50_000), (75_000, 100_000)]
     source, timeline = scored([0, 0, 0], times_s=times_s, notes=["no timestamps"], ignored=((0, 0, 0.5, 0.1),), **gaps)
-    page = visit(report((source, timeline), (source, core.Timeline("b.mp4", "toy", error="it is not a video"))))
+    unread = scored([0], name="b.mp4")[0], core.Timeline("b.mp4", "toy", error="it is not a video")
+    page = visit(report((source, timeline), unread))
     expect(page.locator("#unexamined")).to_have_text(
         "Not examined: 1 video that could not be read · 1.0 s in 1 gap · 6 h 57 min skipped by the quick scan"
     )
@@ -207,6 +208,7 @@ def test_marks_that_cannot_be_stored_are_kept_for_export(report, scored, visit, 
     expect(page.locator("#unsaved")).to_be_visible()
     assert rows_of(exported(page, tmp_path / "marks.csv")) == [("a.mp4", "normal", 0, 0.5)]
     assert "only cctv-normal" in page.text_content("#advice")
+    assert "train cctv-fast" not in page.text_content("#command")
 
 
 def test_overlapping_marks_give_each_interval_one_label(report, scored, visit, tmp_path):
@@ -256,3 +258,9 @@ def test_a_large_report_draws_only_what_is_in_view(report, scored, visit, videos
     expect(page.locator("#score")).to_have_text("0.60")
     expect(page.locator("article").last.locator("canvas")).to_be_in_viewport()
     assert page.locator(".row, canvas").count() < 40
+
+
+def test_a_video_that_two_models_examined_counts_once(oddframe, toy_model, recording, visit, tmp_path):
+    oddframe("scan", recording, "--model", toy_model, "--model", "cctv-fast", "--report", tmp_path / "report")
+    summary = visit(tmp_path / "report").text_content("#summary")
+    assert ("1 video" in summary, "20" in summary.partition("examined")[0], "cctv-fast" in summary) == (True,) * 3

@@ -58,14 +58,13 @@ def watch(
     if not wanted:
         raise ConfigError("give a camera's address, or --cameras and a file that lists some")
     regions = options.parse_regions(ignore)
-    detectors, unlearnt = open_detectors(
-        model or [], find or [], normal or [], fps=fps, device=device, precision=precision
-    )
     destinations = {"clips": clips, "csv": csv, "scores": scores, "webhook": webhook, "mqtt": mqtt}
-    with (
-        sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened,
-        watch_cameras(detectors, wanted, threshold=threshold, ignore=regions, sinks=opened, start=False) as watching,
-    ):
+    with sinks.opened_sinks(destinations, sink, settings, overwrite=overwrite) as opened, ExitStack() as stack:
+        detectors, unlearnt = open_detectors(
+            model or [], find or [], normal or [], fps=fps, device=device, precision=precision
+        )
+        watching = watch_cameras(detectors, wanted, threshold=threshold, ignore=regions, sinks=opened, start=False)
+        stack.enter_context(watching)
         printer = _Printer(watching, has_sinks=bool(opened))
         with until_stopped():
             with uninterrupted():

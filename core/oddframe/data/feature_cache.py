@@ -163,7 +163,7 @@ class _Writer(FeatureAnalyzer):
             self._gaps.append(item.about)
         elif isinstance(item, End):
             with suppress(VideoError), self._open:
-                if item.error or not self.intact:
+                if item.error or (self._batcher and not self._batcher.intact):
                     self.error = item.error
                     raise VideoError(item.error)  # which discards the file
                 self._file.flush()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Protocol
 
-from oddframe.runtime.batching import Batcher, Encoder
+from oddframe.runtime.batching import Batcher, Encoder, Workers
 from oddframe.types.errors import VideoError
 from oddframe.types.machine import cores
 from oddframe.video.source import FileSource, Item, MediaSource
@@ -35,9 +35,9 @@ class Runner:
     """It serves one scan or one watch. The first error of any thread is its `error`, and is told to `on_error`."""
 
     def __init__(self, on_error: Callable[[], None] = lambda: None) -> None:
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         self._on_error, self._cancelled, self._lock = on_error, threading.Event(), threading.Lock()
-        self._pools: dict[Encoder, ThreadPoolExecutor] = {}
+        self._pools: dict[Encoder | None, Workers] = {}
         self._live_batchers: dict[Encoder, Batcher] = {}
         self._followers: list[threading.Thread] = []
 
@@ -96,7 +96,7 @@ class Runner:
         def work() -> None:
             try:
                 self._feed(source, analyzers)
-            except Exception as error:
+            except BaseException as error:
                 self._fail(error)
 
         self._followers.append(threading.Thread(target=work, name="oddframe-camera", daemon=True))
@@ -107,7 +107,7 @@ class Runner:
         for follower in self._followers:
             follower.join()
         for pool in self._pools.values():
-            pool.shutdown()
+            pool.close()
 
     def _feed(self, source: MediaSource, analyzers: Sequence[Analyzer]) -> None:
         failure = None
@@ -137,9 +137,11 @@ class Runner:
 
     def _batchers(self, made: dict[Encoder, Batcher], *, live: bool) -> Batchers:
         def batcher(encoder: Encoder) -> Batcher:
-            if encoder not in self._pools:
-                self._pools[encoder] = ThreadPoolExecutor(encoder.workers, thread_name_prefix="oddframe-model")
-            return made.setdefault(encoder, Batcher(encoder, self._pools[encoder], self._fail, live=live))
+            # A scan's graphs share the cores. A watch's models do not, so that no step waits behind a slower model's.
+            owner = encoder if live or encoder.workers == 1 else None
+            if owner not in self._pools:
+                self._pools[owner] = Workers(encoder.workers)
+            return made.setdefault(encoder, Batcher(encoder, self._pools[owner], self._fail, live=live))
 
         return batcher
 
@@ -147,7 +149,7 @@ class Runner:
         if self._cancelled.is_set():
             raise CancelledError
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: BaseException) -> None:
         with self._lock:
             self.error = self.error or error
         self._cancelled.set()

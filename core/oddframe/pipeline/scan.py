@@ -2,7 +2,7 @@
 
 import logging
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -65,7 +65,7 @@ def scan_files(
     sinks: Sequence[Sink] = (),
     progress: Progress = silent,
     each_stream: bool = True,
-) -> Iterator[Timelines]:
+) -> Generator[Timelines]:
     """In the order of `names`. Wrong options raise at once, not when the first result is asked for."""
     options = ReadOptions(fps, checked_regions(ignore), quick, reuse, keep_still=True)
     scan = Scan(models, [model.thresholds_with(threshold) for model in models], options)
@@ -77,19 +77,20 @@ def scan_files(
     kept = [] if out is None else [Results(Path(out), *each) for each in scan.result_keys()]
     run = scan.here if ray is None else partial(scan.on_ray, ray)
 
-    def timelines() -> Iterator[Timelines]:
+    def timelines() -> Generator[Timelines]:
         streams: list[str] = []
-        for found in scan.resumed(names, kept, partial(run, progress=partial(progress, "scanning"))):
-            if (first := found[0]).streams == 1:
-                yield found
-            elif each_stream:
-                streams += stream_names(first.source, first.streams)
-            else:
-                raise VideoError(f"{first.source}: {first.error}; `scan_all` gives a timeline for each")
-        # They come last: to know of them sooner, every file would have to be opened twice.
-        yield from scan.resumed(streams, kept, partial(run, progress=partial(progress, "scanning streams")))
+        # Streams come last: to know of them sooner, every file would have to be opened twice.
+        for stage, some in [("scanning", names), ("scanning streams", streams)]:
+            with closing(scan.resumed(some, kept, partial(run, progress=partial(progress, stage)))) as results:
+                for found in results:
+                    if (first := found[0]).streams == 1:
+                        yield scan.delivered(tuple(map(start_times.dated, found)), sinks)
+                    elif each_stream:
+                        streams += stream_names(first.source, first.streams)
+                    else:
+                        raise VideoError(f"{first.source}: {first.error}; `scan_all` gives a timeline for each")
 
-    return (scan.delivered(tuple(map(start_times.dated, each)), sinks) for each in timelines())
+    return timelines()
 
 
 @dataclass(frozen=True)
@@ -107,10 +108,10 @@ class Scan:
         """Each model's name, and the key that its results are kept under."""
         for model, thresholds in zip(self.models, self.thresholds, strict=True):
             rules = model.recipe.model_dump(mode="json", include={"window", "events"})
-            parts = [model.id, model.extractor.key, model.extractor.code, model.head.key()]
+            parts = [model.extractor.key, model.extractor.code, model.head.key()]
             yield model.name, cache_key(parts, code_digest("oddframe"), rules, vars(self.options), dict(thresholds))
 
-    def here(self, names: Sequence[str], progress: Callable[[float], None]) -> Iterator[tuple[int, Timelines]]:
+    def here(self, names: Sequence[str], progress: Callable[[float], None]) -> Generator[tuple[int, Timelines]]:
         """Each name's index and timelines, as they finish."""
 
         def analyzers(source: FileSource, batchers: Batchers) -> list[_Recorder]:
@@ -122,7 +123,7 @@ class Scan:
 
     def on_ray(
         self, address: str, names: Sequence[str], progress: Callable[[float], None]
-    ) -> Iterator[tuple[int, Timelines]]:
+    ) -> Generator[tuple[int, Timelines]]:
         """As `here`, which each worker runs on a file at a time."""
         extractors = [PortableExtractor(model.extractor) for model in self.models]
         work = Work(
@@ -145,8 +146,8 @@ class Scan:
         self,
         names: Sequence[str],
         kept: Sequence[Results],
-        run: Callable[[Sequence[str]], Iterator[tuple[int, Timelines]]],
-    ) -> Iterator[Timelines]:
+        run: Callable[[Sequence[str]], Generator[tuple[int, Timelines]]],
+    ) -> Generator[Timelines]:
         """In order, with `run` for those that not every model has kept. A failure is not kept, so is tried again."""
         paths: dict[int, list[Path]] = {}
         for index, name in enumerate(names if kept else ()):
@@ -158,20 +159,20 @@ class Scan:
         if done:
             log.info("%d of %d videos were done in an earlier run", len(done), len(names))
 
-        running, early = run([names[index] for index in left]), dict[int, Timelines]()
-        for index, name in enumerate(names):
-            if index in done:
-                yield tuple(results.read(path, name) for results, path in zip(kept, paths[index], strict=True))
-                continue
-            while index not in early:
-                at, found = next(running)
-                for results, path, timeline in zip(kept, paths.get(left[at], ()), found, strict=False):
-                    if not timeline.error:
-                        results.keep(path, timeline)
-                early[left[at]] = found
-            yield early.pop(index)
-        if left:
-            next(running, None)  # lets it finish
+        early: dict[int, Timelines] = {}
+        with closing(run([names[index] for index in left])) as running:
+            for index, name in enumerate(names):
+                if index in done:
+                    early[index] = tuple(each.read(path, name) for each, path in zip(kept, paths[index], strict=True))
+                while index not in early:
+                    at, found = next(running)
+                    for results, path, timeline in zip(kept, paths.get(left[at], ()), found, strict=False):
+                        if not timeline.error:
+                            results.keep(path, timeline)
+                    early[left[at]] = found
+                yield early.pop(index)
+            if left:
+                next(running, None)  # lets it finish
 
     def delivered(self, found: Timelines, sinks: Sequence[Sink]) -> Timelines:
         if sinks:
@@ -196,7 +197,12 @@ class _Recorder(EventAnalyzer):
         options: ReadOptions,
     ) -> None:
         super().__init__(source, model, thresholds, batchers, options)
-        self._times_s, self._values, self._notices, self._end = array("d"), array("f"), list[Notice](), End()
+        self._times_s, self._values, self._notices, self._end = (
+            array("d"),
+            array("f"),
+            list[Notice](),
+            End("it was not read to its end"),
+        )
 
     def emit(self, result: Scores | Notice | End) -> None:
         if isinstance(result, Scores):

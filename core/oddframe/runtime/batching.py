@@ -4,8 +4,10 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -59,8 +61,6 @@ def random_steps(sampling: Sampling, count: int) -> NDArray[np.uint8]:
 class Lane:
     """One source's way through the batches, on which its items keep their order."""
 
-    intact = True
-    """False once an error has cost it some steps."""
     last: NDArray[np.float32]
     """Its latest feature, for the steps that repeat it."""
     delivered: threading.Event | None = None
@@ -71,6 +71,30 @@ class Lane:
         raise NotImplementedError
 
 
+class Workers:
+    """Threads that take calls in order. A `ThreadPoolExecutor` would refuse them once the main thread has returned."""
+
+    def __init__(self, count: int) -> None:
+        self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads = [threading.Thread(target=self._work, name="oddframe-model", daemon=True) for _ in range(count)]
+        for thread in self._threads:
+            thread.start()
+
+    def submit(self, call: Callable[[], None]) -> None:
+        self._calls.put(call)
+
+    def close(self) -> None:
+        """Finishes the calls that are waiting."""
+        for _ in self._threads:
+            self._calls.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _work(self) -> None:
+        for call in iter(self._calls.get, None):
+            call()
+
+
 class Batcher:
     """Gathers the steps of any number of lanes into batches, which run on `pool`.
 
@@ -78,9 +102,11 @@ class Batcher:
     with the load. Nothing is dropped: `put` blocks while the workers are behind. An error goes to `failed`.
     """
 
-    def __init__(self, encoder: Encoder, pool: Executor, failed: Callable[[Exception], None], *, live: bool) -> None:
+    def __init__(self, encoder: Encoder, pool: Workers, failed: Callable[[BaseException], None], *, live: bool) -> None:
         self._encoder, self._pool, self._failed, self._live = encoder, pool, failed, live
-        self._changed, self._broken = threading.Condition(), False
+        self._changed = threading.Condition()
+        self.intact = True
+        """False once an error has cost steps. No more are computed then."""
         self._open: _Batch | None = None
         self._undelivered, self._most = 0, encoder.workers + (1 if live else 2)
 
@@ -91,7 +117,7 @@ class Batcher:
             if self._open is None:
                 self._open, self._undelivered = _Batch(), self._undelivered + 1
                 if self._live:
-                    self._pool.submit(self._run, self._open)
+                    self._pool.submit(partial(self._run, self._open))
             self._open.add(lane, item)
             if len(self._open.fresh) >= self._encoder.batch_steps or len(self._open.items) >= _MOST_ITEMS:
                 self._close_batch()
@@ -104,46 +130,37 @@ class Batcher:
 
     def _close_batch(self) -> None:
         if self._open and not self._live:
-            self._pool.submit(self._run, self._open)
+            self._pool.submit(partial(self._run, self._open))
         self._open = None
 
     def _run(self, batch: _Batch) -> None:
         with self._changed:
             self._open = None if self._open is batch else self._open
-        try:
-            rows = self._encoded(batch)
-            for earlier in batch.earlier:
-                earlier.wait()
-            self._deliver(batch, rows)
-        finally:
-            batch.delivered.set()
-            with self._changed:
-                self._undelivered -= 1
-                self._changed.notify_all()
-
-    def _encoded(self, batch: _Batch) -> Iterator[NDArray[np.float32]] | None:
-        """None once the extractor has failed."""
-        try:
-            return None if self._broken else iter(self._encoder.encode(batch.fresh) if batch.fresh else ())
-        except Exception as error:
-            self._broken = True
-            self._failed(error)
-            return None
-
-    def _deliver(self, batch: _Batch, rows: Iterator[NDArray[np.float32]] | None) -> None:
-        """After an error the other items still go, since they close what is open."""
+        rows: Iterator[NDArray[np.float32]] = iter(())
+        with self._guarded():
+            rows = iter(self._encoder.encode(batch.fresh) if batch.fresh and self.intact else ())
+        for earlier in batch.earlier:
+            earlier.wait()
         for (lane, are_steps), run in itertools.groupby(batch.items, lambda each: (each[0], isinstance(each[1], Step))):
             items = [item for _, item in run]
-            if are_steps:
-                lane.intact &= rows is not None
-                items = [self._features(lane, items, rows)] if rows and lane.intact else []
-                rows = rows if lane.intact else None  # the rest would be out of step
-            for item in items:
-                try:
+            if are_steps and self.intact:
+                with self._guarded():
+                    lane.take(self._features(lane, items, rows))
+            for item in () if are_steps else items:  # even after an error, since they close what is open
+                with self._guarded():
                     lane.take(item)
-                except Exception as error:
-                    lane.intact = False
-                    self._failed(error)
+        batch.delivered.set()
+        with self._changed:
+            self._undelivered -= 1
+            self._changed.notify_all()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:  # a plugin may even call `sys.exit`
+            self.intact = False
+            self._failed(error)
 
     def _features(self, lane: Lane, steps: list[Step], rows: Iterator[NDArray[np.float32]]) -> Features:
         values = []

@@ -96,7 +96,8 @@ class Notice:
         """A UUID that a rescan gives it again, so that a receiver can drop repeats."""
         about = self.about
         subject = (about.id or source.id, about.label) if isinstance(about, Event) else (source.id, about.reason)
-        return _uuid_of(*subject, round(about.start_s, 3), self.over)
+        # The end counts, so that a file that has grown since can correct it.
+        return _uuid_of(*subject, round(about.start_s, 3), round(about.end_s, 3) if self.over else None)
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ class Report(core.Sink):
             raise core.OddframeError(problem) from error
 
     def _preview_misses(self) -> None:
-        minutes = int(sum(video["duration"] for video in self._videos) / 60)
+        minutes = int(sum({video["path"]: video["duration"] for video in self._videos}.values()) / 60)
         in_order = sorted(
             heapq.nlargest(_FEWEST_MISSES + minutes, self._misses),
             key=lambda miss: (id(miss.recording), miss.excerpt.start_s),

@@ -1,24 +1,27 @@
 import os
 import shutil
 import threading
+from functools import partial
 
 import pytest
 
 from footage import scene, write_video
 from http_camera import HttpCamera
-from oddframe.pipeline.live import feed
-from oddframe.pipeline.live.scheduler import Turn
 from streaming import MediaMtx
 
 PATIENCE_S = 120
 
 
-@pytest.fixture(autouse=True)
-def _quick_retries_and_no_overload(monkeypatch):
-    """A busy machine must not add gaps of its own."""
-    monkeypatch.setattr(feed, "FIRST_RETRY_S", 0.05)
-    monkeypatch.setattr(Turn, "LATE_S", PATIENCE_S)
-    monkeypatch.setattr(Turn, "LATEST_S", PATIENCE_S)
+@pytest.fixture
+def limits():
+    """Those of `detector.watch`, which a test may change. A busy machine must not add gaps of its own."""
+    return {"first_retry_s": 0.05, "late_s": PATIENCE_S, "latest_s": PATIENCE_S}
+
+
+@pytest.fixture
+def detector(detector, limits):
+    detector.watch = partial(detector.watch, limits=limits)
+    return detector
 
 
 @pytest.fixture

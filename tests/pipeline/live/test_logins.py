@@ -17,10 +17,10 @@ from streaming import Publisher
 
 
 @pytest.fixture
-def rounds(monkeypatch):
+def rounds(monkeypatch, limits):
     """Waits until the cameras' threads have come round for that many more connections."""
     made, connection = threading.Semaphore(0), feed.Connection
-    monkeypatch.setattr(feed, "_LONGEST_RETRY_S", 0.05)
+    limits["longest_retry_s"] = 0.05
     monkeypatch.setattr(feed, "Connection", lambda *given, **more: made.release() or connection(*given, **more))
     return lambda count: all(made.acquire(timeout=120) for _ in range(count))
 

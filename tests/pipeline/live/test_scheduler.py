@@ -1,12 +1,13 @@
 import threading
 import time
 
+from oddframe.pipeline.live.limits import Limits
 from oddframe.pipeline.live.scheduler import Scheduler, Turn
 
 
 def test_a_permit_goes_to_the_oldest_ticket_and_a_turn_sends_a_camera_to_the_back():
     turns, served = Scheduler(1), []
-    first, second, third = places = [Turn(turns, turn_s=6) for _ in range(3)]
+    first, second, third = places = [Turn(turns, 6, Limits()) for _ in range(3)]
     assert first.wait(time.monotonic())
 
     def work(place):
@@ -26,10 +27,8 @@ def test_a_permit_goes_to_the_oldest_ticket_and_a_turn_sends_a_camera_to_the_bac
     assert served == [1, 2, 0]
 
 
-def test_a_interval_may_run_late_only_until_it_is_long_enough(monkeypatch):
-    monkeypatch.setattr(Turn, "LATE_S", 30)
-    monkeypatch.setattr(Turn, "LATEST_S", 150)
-    place, late_s = Turn(Scheduler(1), turn_s=6), time.monotonic() - 40
+def test_an_interval_may_run_late_only_until_it_is_long_enough():
+    place, late_s = Turn(Scheduler(1), 6, Limits(late_s=30, latest_s=150)), time.monotonic() - 40
     assert not place.wait(late_s)
     assert place.wait(time.monotonic())
     place.examined(5)

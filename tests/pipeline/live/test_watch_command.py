@@ -97,9 +97,8 @@ def test_a_disk_with_no_room_for_clips_is_an_alert_for_stdout_and_the_receivers(
         assert (kinds["fault_start"]["sink"], "nearly full" in kinds["event_end"]["clip_error"]) == ("clips", True)
 
 
-def test_sinks_get_time_of_their_own_for_the_last_notices(detector, stalled, until, monkeypatch):
-    monkeypatch.setattr("oddframe.pipeline.live.watch.SINKS_GRACE_S", 0)
-    monkeypatch.setattr("oddframe.pipeline.live.watch.LAST_CALL_S", 120)
+def test_sinks_get_time_of_their_own_for_the_last_notices(detector, stalled, until, limits):
+    limits |= {"grace_s": 0, "last_call_s": 120}
     seen = []
 
     class Slow(core.Sink):

@@ -14,9 +14,7 @@ import pytest
 
 from footage import COLOURS, plain, scene, write_video
 from oddframe import core
-from oddframe.pipeline.live import connection, feed, relay
-from oddframe.pipeline.live import watch as watching
-from oddframe.pipeline.live.scheduler import Turn
+from oddframe.pipeline.live import connection, feed
 from oddframe.runtime.batching import Encoder
 from rtsp_camera import RefusingRtspCamera
 from streaming import Publisher
@@ -165,8 +163,8 @@ def jpeg_part(picture):
     return b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n" % (len(data), data)
 
 
-def test_mjpeg_that_changes_size_and_then_turns_to_noise(detector, http, until, monkeypatch):
-    monkeypatch.setattr(feed, "UNDECODED_S", 2)
+def test_mjpeg_that_changes_size_and_then_turns_to_noise(detector, http, until, limits):
+    limits["undecoded_s"] = 2
     parts = [jpeg_part(plain(COLOURS["alarm"], width=width)) for width in (96, 128)]
     sending = [parts[0]]
 
@@ -220,17 +218,16 @@ def test_rtsp_s_refusals_are_told_apart(detector, until, status, transport, word
 
 
 @pytest.mark.parametrize("scheme", ["rtsp", "rtsps", "http", "https"])
-def test_a_camera_that_never_answers_is_said_not_to(scheme, monkeypatch):
-    monkeypatch.setattr(connection, "OPEN_S", 0.2)
+def test_a_camera_that_never_answers_is_said_not_to(scheme):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         silent = camera(f"{scheme}://127.0.0.1:{mute.getsockname()[1]}/a", timeout_s=0.2)
         with pytest.raises((TimeoutError, av.ExitError)) as caught:
-            connection._opened(silent, bare_jpegs=False)
+            connection._opened(silent, 0.2, bare_jpegs=False)
     assert connection.cause(caught.value, silent, opening=True) == "the camera does not answer"
 
 
-def test_packets_that_never_decode_are_an_outage_from_the_start(detector, http, until, monkeypatch):
-    monkeypatch.setattr(feed, "UNDECODED_S", 0)
+def test_packets_that_never_decode_are_an_outage_from_the_start(detector, http, until, limits):
+    limits["undecoded_s"] = 0
 
     def junk():
         while not http.closing.wait(0.005):
@@ -268,9 +265,8 @@ def test_a_camera_cannot_have_anything_else_opened(detector, http, coded, until,
     assert "/other.ts" not in http.requests
 
 
-def test_overload_is_a_gap_and_passes(detector, http, coded, until, monkeypatch):
-    monkeypatch.setattr(Turn, "LATE_S", 0.5)
-    monkeypatch.setattr(Turn, "LATEST_S", 0.5)
+def test_overload_is_a_gap_and_passes(detector, http, coded, until, limits, monkeypatch):
+    limits |= {"late_s": 0.5, "latest_s": 0.5}
     data, free, encode, sink = coded(("alarm", 60)), threading.Event(), Encoder.encode, Keeping()
     monkeypatch.setattr(Encoder, "encode", lambda *arguments: free.wait() and encode(*arguments))
     monkeypatch.setattr(Encoder, "batch_steps", 1)
@@ -302,8 +298,8 @@ def test_a_sink_can_cut_a_clip_and_add_it_to_the_line(detector, http, coded, unt
     assert line["from_s"] + detector.scan(line["clip"]).events[0].start_s == pytest.approx(line["start_s"], abs=0.2)
 
 
-def test_cutting_one_camera_s_clip_holds_up_no_other_s_alert(detector, http, coded, until, monkeypatch):
-    monkeypatch.setattr(relay, "END_PATIENCE_S", 300)
+def test_cutting_one_camera_s_clip_holds_up_no_other_s_alert(detector, http, coded, until, limits):
+    limits["end_patience_s"] = 300
     data, cutting, cut = coded(*INCIDENT), threading.Event(), threading.Event()
 
     class Slow(core.Sink):
@@ -323,13 +319,8 @@ def test_cutting_one_camera_s_clip_holds_up_no_other_s_alert(detector, http, cod
         assert until(watch, "event_end", source="door")[-1]["waited"]
 
 
-def test_a_blocked_or_raising_sink_stops_nothing_and_holds_little(detector, http, coded, until, monkeypatch, caplog):
-    for module, name, value in [
-        (relay, "MOST_CALLS", 10),
-        (relay, "END_PATIENCE_S", 0.1),
-        (watching, "SINKS_GRACE_S", 0),
-    ]:
-        monkeypatch.setattr(module, name, value)
+def test_a_blocked_or_raising_sink_stops_nothing_and_holds_little(detector, http, coded, until, limits, caplog):
+    limits |= {"most_calls": 10, "end_patience_s": 0.1, "grace_s": 0}
     free = threading.Event()
 
     class Blocked(Keeping):
@@ -349,8 +340,8 @@ def test_a_blocked_or_raising_sink_stops_nothing_and_holds_little(detector, http
     assert "the sink Raising failed, and is still in use: the disk is full" in caplog.text
 
 
-def test_notices_that_nobody_reads_do_not_pile_up(detector, http, coded, monkeypatch, caplog):
-    monkeypatch.setattr(watching, "MOST_UNREAD", 2)
+def test_notices_that_nobody_reads_do_not_pile_up(detector, http, coded, limits, caplog):
+    limits["most_unread"] = 2
     over = threading.Event()
 
     class Waiting(core.Sink):
@@ -373,13 +364,44 @@ def test_a_model_that_fails_ends_the_watch_with_its_error(detector, http, coded,
         list(watch)
 
 
-def test_two_models_share_one_connection_and_each_gets_a_scans_scores(detector, http, coded, until, tmp_path):
+def test_two_models_share_one_connection_and_each_gets_a_scans_scores(detector, http, coded, until, tmp_path, limits):
     url, sink, scores = http.serve("/a", coded(*INCIDENT), 404), core.Sink(), {}
     sink.scores = lambda source, run: scores.setdefault(source.model, []).extend(run.values[:, 0])
     both = [detector, core.load("cctv-fast", device="cpu")]
-    with core.watch(both, camera(url), sinks=[sink]) as watch:
+    with core.watch(both, camera(url), sinks=[sink], limits=limits) as watch:
         lines = until(watch, "gap_start")
         lines += until(watch, "gap_start")
     assert {line["model"] for line in lines if line["type"] == "gap_start"} == {each.name for each in both}
     for each in both:  # the footage is sent only once, so a second connection would have had none
         assert scores[each.name] == pytest.approx(each.scan(tmp_path / "sent.ts").scores, abs=1e-4)
+
+
+def test_a_stop_that_comes_while_it_starts_ends_it(detector, http):
+    cameras = [camera(http.serve(f"/{at}", 404), name=str(at)) for at in range(16)]
+    for delay_s in (0, 0.001, 0.003, 0.01):
+        watch = detector.watch(cameras, start=False)
+        threading.Timer(delay_s, watch.stop).start()
+        watch.start()
+        (closing := threading.Thread(target=watch.close, daemon=True)).start()
+        closing.join(120)
+        assert not closing.is_alive()
+
+
+def test_it_goes_on_after_the_main_thread_has_returned(toy_model, http, coded, python):
+    program = """
+import sys, threading
+from oddframe import core
+watch = core.load(sys.argv[1]).watch(sys.argv[2], start=False, limits={"late_s": 120, "latest_s": 120})
+def follow():
+    threading.main_thread().join()
+    with watch:
+        watch.start()
+        print(next(watch)[1].about.label)
+threading.Thread(target=follow).start()
+"""
+    assert python("-c", program, toy_model, http.serve("/a", coded(*INCIDENT), 404)) == "alarm\n"
+
+
+def test_a_misspelt_limit_is_refused(detector):
+    with pytest.raises(core.ConfigError, match='Did you mean "late_s"'):
+        detector.watch("webcam://9", limits={"late": 1})

@@ -23,7 +23,6 @@ from oddframe.video.container import MAX_PIXELS, video_streams
 
 ENDED = "the stream ended"
 
-OPEN_S = 15.0
 _MOST_WAITING_BYTES, _PACKET_OVERHEAD = 64 * 2**20, 1024
 
 # Formats that hold their own data: a playlist would have FFmpeg open whatever it names.
@@ -59,8 +58,8 @@ class Connection:
     other_streams = 0
     """The video streams beside it, which are not read."""
 
-    def __init__(self, camera: Camera, login: Login, *, bare_jpegs: bool) -> None:
-        self._camera, self._login = camera, login
+    def __init__(self, camera: Camera, login: Login, open_s: float, *, bare_jpegs: bool) -> None:
+        self._camera, self._login, self._open_s = camera, login, max(open_s, camera.timeout_s)
         self.bare_jpegs = False
         """Whether the next connection should look for JPEGs in the stream, and pay no heed to its parts' headers."""
         self._changed, self._closed = threading.Condition(), threading.Event()
@@ -89,7 +88,7 @@ class Connection:
         container = None
         try:
             with self._login.attempt(self._closed):
-                container = _opened(self._camera, bare_jpegs=bare_jpegs)
+                container = _opened(self._camera, self._open_s, bare_jpegs=bare_jpegs)
             self.stream, *others = video_streams(container)
             self.other_streams = len(others)
             for packet in container.demux():
@@ -156,27 +155,29 @@ def _hung_up(error: Exception) -> bool:
     return isinstance(error, EOFError) or getattr(error, "errno", None) in (errno.EIO, errno.ECONNRESET)
 
 
-def _opened(camera: Camera, *, bare_jpegs: bool) -> InputContainer:
+def _opened(camera: Camera, limit_s: float, *, bare_jpegs: bool) -> InputContainer:
     scheme, rest = camera.url.scheme, camera.url.secret.split("://", 1)[-1]
     if scheme in ("", "webcam"):
-        return _open(camera, *_webcam(rest))
+        return _open(camera, limit_s, *_webcam(rest))
     format_name = "rtsp" if scheme.startswith("rtsp") else "mjpeg" if bare_jpegs else None
     options = _rtsp_options(camera) if format_name == "rtsp" else _http_options(camera)
     if not scheme.endswith("s"):
-        return _open(camera, format_name, f"{scheme}://{rest}", options)
+        return _open(camera, limit_s, format_name, f"{scheme}://{rest}", options)
     try:
-        return _open(camera, format_name, f"{scheme}://{rest}", options | tls.ffmpeg_options(camera))
+        return _open(camera, limit_s, format_name, f"{scheme}://{rest}", options | tls.ffmpeg_options(camera))
     except av.FFmpegError as error:
         if not _hung_up(error) or not (certificate := tls.pinned_certificate(camera)):
             raise
     login, place, path = re.split(r"([^/?#@]+)(?=[/?#]|$)", rest, maxsplit=1)
     options |= {} if format_name == "rtsp" else {"headers": f"Host: {place}\r\n"}
     with tls.tunnel(camera, certificate) as entrance:
-        return _open(camera, format_name, f"{scheme[:-1]}://{login}{entrance}{path}", options)
+        return _open(camera, limit_s, format_name, f"{scheme[:-1]}://{login}{entrance}{path}", options)
 
 
-def _open(camera: Camera, format_name: str | None, address: str, options: dict[str, str]) -> InputContainer:
-    began_s, limit_s = time.monotonic(), max(OPEN_S, camera.timeout_s)
+def _open(
+    camera: Camera, limit_s: float, format_name: str | None, address: str, options: dict[str, str]
+) -> InputContainer:
+    began_s = time.monotonic()
     # Opening otherwise holds frames back to study their times. `nobuffer` would throw the first keyframe away.
     options = {"fpsprobesize": "0", "max_ts_probe": "0", "fflags": "-genpts"} | options
     try:

@@ -17,6 +17,7 @@ from av import VideoFrame
 from oddframe.pipeline.live.cameras import Camera
 from oddframe.pipeline.live.clock import CameraClock, WallClock, posix_time
 from oddframe.pipeline.live.connection import WITHOUT_TIMESTAMPS, Arrival, Connection, cause
+from oddframe.pipeline.live.limits import Limits
 from oddframe.pipeline.live.logins import REFUSED, Login
 from oddframe.pipeline.live.scheduler import Turn
 from oddframe.pipeline.live.tls import exempt_from_proxy
@@ -31,7 +32,6 @@ from oddframe.video.source import ASSUMED_FPS, Item, MediaSource
 STOPPED = "the watch was stopped"
 _OTHER_STREAMS = "only the largest of its video streams is watched; give each its own address"
 
-FIRST_RETRY_S, _LONGEST_RETRY_S = 0.5, 15.0
 _STEADY_S = 10.0  # a connection that gives pictures for this long starts the backoff afresh
 _UNREMARKED_S = 1.0  # what is still on its way when the watch stops
 
@@ -50,10 +50,17 @@ class CameraFeed(MediaSource):
     live = True
 
     def __init__(
-        self, name: str, camera: Camera, turn: Turn, recent: RecentPackets | None, log: Callable[[int, str], None]
+        self,
+        name: str,
+        camera: Camera,
+        limits: Limits,
+        turn: Turn,
+        recent: RecentPackets | None,
+        log: Callable[[int, str], None],
     ) -> None:
         super().__init__()
         self._name, self._camera, self._turn, self._recent, self._log = name, camera, turn, recent, log
+        self._limits = limits
         self._id = uuid.uuid4().hex  # its footage never comes again
         self._unwatched: Gap | None = None
         self._began_s = time.monotonic()
@@ -119,13 +126,13 @@ class CameraFeed(MediaSource):
             yield self._outage(STOPPED)
 
     def _connections(self, login: Login) -> Iterator[Frame | Gap | _Outage | Notice]:
-        retry_s, bare_jpegs, told_of_s = FIRST_RETRY_S, False, 0.0
+        retry_s, bare_jpegs, told_of_s = self._limits.first_retry_s, False, 0.0
         while not self._stopped.is_set():
-            self._connection = connection = Connection(self._camera, login, bare_jpegs=bare_jpegs)
+            self._connection = connection = Connection(self._camera, login, self._limits.open_s, bare_jpegs=bare_jpegs)
             if self._stopped.is_set():  # too late for `stop` to have seen this one
                 connection.interrupt(STOPPED)
             pictures = _ConnectionDecoder(
-                connection, self._camera, self._turn, self._recent, self._stopped, strict=self._strict
+                connection, self._camera, self._limits, self._turn, self._recent, self._stopped, strict=self._strict
             )
             try:
                 while not pictures.over:
@@ -145,9 +152,9 @@ class CameraFeed(MediaSource):
             # Unlike a file's, these packets cannot go through `strict_then_lenient`: the next connection switches.
             self._strict ^= pictures.reason == UNDECODED and pictures.first_s is None
             if pictures.first_s is not None and pictures.last_s - pictures.first_s > _STEADY_S:
-                retry_s = FIRST_RETRY_S
+                retry_s = self._limits.first_retry_s
             self._stopped.wait(retry_s * random.uniform(0.75, 1))  # so that cameras do not all call at once
-            retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
+            retry_s = min(2 * retry_s, self._limits.longest_retry_s)
 
     def _outage(self, reason: str) -> _Outage:
         if not self._end_s:
@@ -185,7 +192,6 @@ class CameraFeed(MediaSource):
 OVERLOAD = "overload: frames were dropped to keep up"
 SILENT, UNDECODED = "the camera sends no video", "the camera sends data that gives no picture"
 
-UNDECODED_S = 30.0  # before connecting again, which makes most cameras send a keyframe
 _MOST_FPS = 240  # a stated rate above this is the tick of the timestamps
 
 
@@ -196,6 +202,7 @@ class _ConnectionDecoder:
         self,
         connection: Connection,
         camera: Camera,
+        limits: Limits,
         turn: Turn,
         recent: RecentPackets | None,
         stopped: threading.Event,
@@ -204,6 +211,7 @@ class _ConnectionDecoder:
     ) -> None:
         self._connection, self._timeout_s, self._turn = connection, camera.timeout_s, turn
         self._recent, self._stopped, self._strict = recent, stopped, strict
+        self._undecoded_s = limits.undecoded_s
         self._decoder: Decoder | None = None
         self._tick_s: float | None = None
         self.nominal_s, self.aspect = 1 / ASSUMED_FPS, Fraction(1)
@@ -225,7 +233,7 @@ class _ConnectionDecoder:
             if self._recent:
                 self._recent.add(arrival.packet)
             if self.reason == OVERLOAD and not arrival.packet.is_keyframe:
-                if arrival.at_s - self._hopeful_s > UNDECODED_S:
+                if arrival.at_s - self._hopeful_s > self._undecoded_s:
                     self.over = True
                     return
                 continue
@@ -239,7 +247,7 @@ class _ConnectionDecoder:
                 self.first_s, self.reason = self.first_s or arrival.at_s, ""
                 yield picture
             barren_s = arrival.at_s - self._hopeful_s
-            self.over = barren_s > max(UNDECODED_S, self._timeout_s)
+            self.over = barren_s > max(self._undecoded_s, self._timeout_s)
             if self.over or (barren_s > self._timeout_s and self.reason != UNDECODED):
                 self.reason = UNDECODED
                 return
@@ -254,7 +262,9 @@ class _ConnectionDecoder:
             opening = self._decoder is None
             left_s = self._timeout_s if opening else self._heard_s + self._timeout_s - time.monotonic()
             if not (arrival := connection.take(max(0.0, left_s))):
-                self.over = not opening or bool(connection.failure) or time.monotonic() > self._heard_s + UNDECODED_S
+                self.over = (
+                    not opening or bool(connection.failure) or time.monotonic() > self._heard_s + self._undecoded_s
+                )
                 self.reason = connection.failure or SILENT
                 return None
         if self._stopped.is_set():

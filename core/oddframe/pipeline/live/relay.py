@@ -11,15 +11,15 @@ from functools import partial
 from queue import SimpleQueue
 
 from oddframe.interfaces.sink import Sink
+from oddframe.pipeline.live.limits import Limits
 from oddframe.types.events import Event, Scores
 from oddframe.types.notices import Notice, Source
 
 log = logging.getLogger(__name__)
 
-MOST_CALLS = 10_000  # that wait for one sink; scores may take up only half
-# How long a notice waits for the sinks to add to it: an event's end for its clip, and the rest hardly at all.
-END_PATIENCE_S, PATIENCE_S = 10.0, 0.2
-LAST_CALL_S = 2.0  # for the call that is under way when time is up
+_PATIENCE_S = (
+    0.2  # for which a notice waits for the sinks to add to it. Only an event's end waits longer, for its clip.
+)
 _REMIND_S = 60.0
 
 
@@ -50,13 +50,13 @@ class Worker:
             self._closing = True
             self._changed.notify()
 
-    def join(self, until_s: float) -> bool:
+    def join(self, until_s: float, last_call_s: float) -> bool:
         """Whether it has ended. Calls that have not begun by then are given up."""
         self._thread.join(max(0.0, until_s - time.monotonic()))
         with self._changed:
             self._missed += len(self._calls)
             self._calls.clear()
-        self._thread.join(LAST_CALL_S)
+        self._thread.join(last_call_s)
         return not self._thread.is_alive()
 
     def _work(self) -> None:
@@ -96,8 +96,9 @@ class Relay:
         describe: Callable[[], Source],
         sinks: Sequence[tuple[Sink, Worker]],
         out: Callable[[Source, Notice], None],
+        limits: Limits,
     ) -> None:
-        self._describe, self._sinks, self._out = describe, sinks, out
+        self._describe, self._sinks, self._out, self._limits = describe, sinks, out, limits
         # Bounded in time: nothing is waited for once it is older than its patience.
         self._results: SimpleQueue[tuple[Scores | Notice, float] | None] = SimpleQueue()
         self._hurry_s = float("inf")
@@ -126,18 +127,20 @@ class Relay:
                 self._out(source, self._passed_round(source, result, made_s))
                 continue
             for sink, worker in self._sinks:
-                worker.submit(partial(sink.scores, source, result), MOST_CALLS / 2)
+                worker.submit(
+                    partial(sink.scores, source, result), self._limits.most_calls / 2
+                )  # the rest is for notices
         for sink, worker in self._sinks:
             worker.submit(partial(sink.end, source, None), float("inf"))
 
     def _passed_round(self, source: Source, notice: Notice, made_s: float) -> Notice:
-        patience_s = END_PATIENCE_S if notice.over and isinstance(notice.about, Event) else PATIENCE_S
+        patience_s = self._limits.end_patience_s if notice.over and isinstance(notice.about, Event) else _PATIENCE_S
         for sink, worker in self._sinks:
             own = replace(notice, extras=dict(notice.extras))  # a late sink must not change what others are reading
-            done = worker.submit(partial(sink.notice, source, own), MOST_CALLS)
+            done = worker.submit(partial(sink.notice, source, own), self._limits.most_calls)
             until_s = min(made_s, worker.busy_since_s or made_s) + patience_s
             while done and not done.is_set() and (left_s := min(until_s, self._hurry_s) - time.monotonic()) > 0:
-                done.wait(min(left_s, PATIENCE_S))
+                done.wait(min(left_s, _PATIENCE_S))
             if done and done.is_set():
                 notice = replace(own, extras=dict(own.extras))
         return notice

@@ -4,6 +4,8 @@ import itertools
 import threading
 import time
 
+from oddframe.pipeline.live.limits import Limits
+
 
 class Scheduler:
     """A camera needs one of a few permits to work, and they go to the oldest tickets.
@@ -44,13 +46,8 @@ class Scheduler:
 class Turn:
     """One camera's place in the turns, and how late it may be. A turn is `turn_s` of its footage."""
 
-    LATE_S = 3.0
-    """A packet that has waited this long is dropped,"""
-    LATEST_S = 15.0
-    """or this long, if that would leave an interval too short to judge."""
-
-    def __init__(self, turns: Scheduler, turn_s: float) -> None:
-        self._turns, self._turn_s = turns, turn_s
+    def __init__(self, turns: Scheduler, turn_s: float, limits: Limits) -> None:
+        self._turns, self._turn_s, self._late_s, self._latest_s = turns, turn_s, limits.late_s, limits.latest_s
         self._ticket, self._holding = turns.ticket(), False
         self._interval_s = self._spent_s = 0.0
         self._begun = self._dropped = False
@@ -59,7 +56,7 @@ class Turn:
         """Whether to work on a packet that came then. If so, it holds a permit until it rests."""
         unfinished = self._begun and self._interval_s < self._turn_s
         # After a drop it resumes well within the limit, or the least delay would have it drop again.
-        until_s = arrival_s + (self.LATEST_S if unfinished else self.LATE_S / 2 if self._dropped else self.LATE_S)
+        until_s = arrival_s + (self._latest_s if unfinished else self._late_s / 2 if self._dropped else self._late_s)
         if time.monotonic() < until_s:
             self._holding = self._turns.acquire(self._ticket, until_s, holding=self._holding)
             self._begun |= self._holding

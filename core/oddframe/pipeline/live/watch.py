@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self, TypedDict
@@ -16,7 +16,8 @@ from oddframe.pipeline.analyzers import End, EventAnalyzer
 from oddframe.pipeline.delivery import described_source
 from oddframe.pipeline.live.cameras import Cameras, by_name
 from oddframe.pipeline.live.feed import CameraFeed
-from oddframe.pipeline.live.relay import LAST_CALL_S, MOST_CALLS, Relay, Worker
+from oddframe.pipeline.live.limits import Limits
+from oddframe.pipeline.live.relay import Relay, Worker
 from oddframe.pipeline.live.scheduler import Scheduler, Turn
 from oddframe.pipeline.runner import Batchers, Runner
 from oddframe.types.events import Scores
@@ -28,8 +29,6 @@ from oddframe.video.regions import checked_regions
 
 log = logging.getLogger(__name__)
 
-MOST_UNREAD = 10_000
-SINKS_GRACE_S = 5.0  # that sinks get to finish in, once the watch has stopped
 _SHORTEST_TURN_S = 6.0
 _RECENT_S, _RECENT_BYTES = 120.0, 64 * 2**20  # of each camera's footage, for sinks
 
@@ -38,6 +37,7 @@ class WatchOptions(TypedDict, total=False):
     threshold: float | None
     ignore: Iterable[Sequence[float]]
     sinks: Sequence[Sink]
+    limits: Mapping[str, float] | None
     start: bool
 
 
@@ -55,8 +55,10 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
         threshold: float | None = None,
         ignore: Iterable[Sequence[float]] = (),
         sinks: Sequence[Sink] = (),
+        limits: Mapping[str, float] | None = None,
         start: bool = True,
     ) -> None:
+        self._limits = Limits.parse(limits or {}, where="limits")
         named, shared = by_name(cameras), checked_regions(ignore)
         options = {name: ReadOptions(ignore=checked_regions([*shared, *each.ignore])) for name, each in named.items()}
         for model in models:  # all that can fail, before any thread starts
@@ -72,7 +74,7 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
         self.behind: list[Sink] = []
         """And those that had not had their last results when time was up."""
         self._changed, self._stopping, self._closed = threading.Condition(), threading.Event(), threading.Event()
-        self._unread: deque[tuple[Source, Notice | FaultNotice]] = deque(maxlen=MOST_UNREAD)
+        self._unread: deque[tuple[Source, Notice | FaultNotice]] = deque(maxlen=self._limits.most_unread)
         self._lost, self._ended = 0, False
         self._sinks = [(sink, Worker(f"the sink {type(sink).__name__}")) for sink in sinks]
         for sink in sinks:
@@ -82,25 +84,23 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
         self._models, self._runner = models, Runner(on_error=self.stop)
         self._relays: list[Relay] = []
         self._feeds: list[CameraFeed] = []
-        self._unstarted: list[Callable[[], None]] = []
+        self._starting, self._unstarted = threading.Lock(), list[tuple[CameraFeed, float | None, ReadOptions]]()
         scheduler, turn_s = Scheduler(cores()), max(_SHORTEST_TURN_S, *windows_s)
         for name, camera in named.items():
             recent = RecentPackets(_RECENT_S, _RECENT_BYTES) if sinks else None
-            self._feeds.append(
-                feed := CameraFeed(name, camera, Turn(scheduler, turn_s), recent, partial(self._log, name))
-            )
-            own = threshold if camera.threshold is None else camera.threshold
-            self._unstarted.append(
-                partial(self._runner.follow, feed, partial(self._analyzers, feed, own, options[name]))
-            )
+            turn = Turn(scheduler, turn_s, self._limits)
+            self._feeds.append(feed := CameraFeed(name, camera, self._limits, turn, recent, partial(self._log, name)))
+            self._unstarted.append((feed, threshold if camera.threshold is None else camera.threshold, options[name]))
         threading.Thread(target=self._wind_up, name="oddframe-watch", daemon=True).start()
         if start:
             self.start()
 
     def start(self) -> None:
         """Connect to the cameras, if it was made with `start=False`."""
-        while self._unstarted and not self._stopping.is_set():
-            self._unstarted.pop(0)()
+        with self._starting:
+            while self._unstarted and not self._stopping.is_set():
+                feed, threshold, options = self._unstarted.pop(0)
+                self._runner.follow(feed, partial(self._analyzers, feed, threshold, options))
 
     def stop(self) -> None:
         """Any thread may call it. It returns at once."""
@@ -140,7 +140,7 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
 
         analyzers = [_Relayed(feed, each, each.thresholds_with(threshold), batchers, options) for each in self._models]
         for analyzer in analyzers:
-            analyzer.relay = Relay(partial(describe, analyzer.model), self._sinks, self._give)
+            analyzer.relay = Relay(partial(describe, analyzer.model), self._sinks, self._give, self._limits)
             self._relays.append(analyzer.relay)
         return analyzers
 
@@ -154,10 +154,10 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
         self._give(source, notice)
         for sink, worker in self._sinks:
             if isinstance(sink, FaultSink):
-                worker.submit(partial(sink.fault, source, notice), MOST_CALLS)
+                worker.submit(partial(sink.fault, source, notice), self._limits.most_calls)
 
     def _log(self, name: str, level: int, message: str) -> None:
-        self._logger.submit(partial(log.log, level, "%s: %s", name, message), MOST_CALLS)
+        self._logger.submit(partial(log.log, level, "%s: %s", name, message), self._limits.most_calls)
 
     def _raise_any_error(self) -> None:
         with self._changed:
@@ -167,16 +167,17 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
 
     def _wind_up(self) -> None:
         self._stopping.wait()
-        for feed in self._feeds:
-            feed.stop()
+        with self._starting:
+            for feed in self._feeds:
+                feed.stop()
         self._runner.close()
-        until_s = time.monotonic() + SINKS_GRACE_S
+        until_s = time.monotonic() + self._limits.grace_s
         for relay in self._relays:
             relay.finish(until_s)
         for relay in self._relays:
             relay.join()
         # A slow sink may have taken all the time, and the others have only now been given the last notices.
-        until_s = max(until_s, time.monotonic() + LAST_CALL_S)
+        until_s = max(until_s, time.monotonic() + self._limits.last_call_s)
         caught_up = [worker.submit(lambda: None, math.inf) for _, worker in self._sinks]
         for (sink, _), done in zip(self._sinks, caught_up, strict=True):  # until then, any of them may raise a fault
             if done and not done.wait(max(0.0, until_s - time.monotonic())):
@@ -186,8 +187,8 @@ class Watch(Iterator[tuple[Source, Notice | FaultNotice]]):
             self._changed.notify_all()
         for worker in [self._logger, *(worker for _, worker in self._sinks)]:
             worker.finish()
-        self.stuck = [sink for sink, worker in self._sinks if not worker.join(until_s)]
-        self._logger.join(until_s)
+        self.stuck = [sink for sink, worker in self._sinks if not worker.join(until_s, self._limits.last_call_s)]
+        self._logger.join(until_s, self._limits.last_call_s)
         self._closed.set()
 
 

@@ -34,6 +34,8 @@ function offerExport(videos, marks) {
     ? `${intervals.length - wrong} right and ${wrong} wrong, in ${counted(files.length, "video")}.`
     : "Nothing is marked yet. Press R if an event is right, and W if it is wrong.";
   byId("advice").replaceChildren(...advice.map((text) => element("li", "", text)));
+  const model = files.length && wrong === intervals.length ? "cctv-normal" : "cctv-fast";
+  byId("command").textContent = byId("command").textContent.replace(/cctv-\w+/, model);
   byId("download").disabled = !files.length;
   byId("download").onclick = () => {
     const href = URL.createObjectURL(new Blob([csvOf(files)], { type: "text/csv" }));

@@ -106,11 +106,15 @@ class Review {
   }
 }
 
-function summarise(videos) {
+function summarise(results) {
+  // A video has a result from each model, and counts once: by the model that examined least of it.
+  const unexamined = ({ error, gaps }) => (error ? Number.MAX_VALUE : totalLength(gaps));
+  const leastLast = results.toSorted((one, other) => unexamined(one) - unexamined(other));
+  const videos = [...new Map(leastLast.map((video) => [video.path, video])).values()];
   const read = videos.filter(({ error }) => !error);
   const [gaps, skipped] = [read.flatMap(({ gaps }) => gaps), read.flatMap(({ skipped }) => skipped)];
   const examined = read.reduce((sum, { duration }) => sum + duration, 0) - totalLength(gaps) - totalLength(skipped);
-  const models = [...new Set(videos.map(({ model }) => printable(model)))].join(", ");
+  const models = [...new Set(results.map(({ model }) => printable(model)))].join(", ");
   byId("summary").textContent = joined(
     counted(videos.length, "video"),
     read.length && `${length(examined)} examined`,
