@@ -19,7 +19,7 @@ from oddframe import core
 from oddframe.api import open_model
 from oddframe.cache.keys import library_version, weights_digest
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.model.head import Head
+from oddframe.model.model import Head
 from oddframe.runtime.compiler import require_agreement
 from oddframe.runtime.graphs import GraphKey
 from oddframe.runtime.rewrites import extractor_examples

@@ -14,8 +14,7 @@ from oddframe.cache.keys import weights_digest
 from oddframe.discovery.catalog import installed, locate
 from oddframe.interfaces.dataset import Record
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.model.head import Head
-from oddframe.model.model import Model
+from oddframe.model.model import Head, Model
 from oddframe.pipeline.scan import ScanOptions, scan_files
 from oddframe.runtime.distributed import own_device
 from oddframe.runtime.hardware import torch_thread_limit
@@ -173,12 +172,7 @@ class Detector:
         self._replace_head(fit_words(self._base, prompts))
 
     def calibrate(
-        self,
-        paths: Paths,
-        *,
-        false_alarms_per_day: float,
-        fps: float | None = None,
-        progress: Progress = silent,
+        self, paths: Paths, *, false_alarms_per_day: float, fps: float | None = None, progress: Progress = silent
     ) -> Calibration:
         """Set its threshold, one for all labels, so that normal footage like this raises no more alarms than that."""
         from oddframe.evaluation.thresholds import calibrated

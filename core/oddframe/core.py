@@ -73,13 +73,13 @@ if TYPE_CHECKING:
     from oddframe.types.frames import Skipped as Skipped
     from oddframe.types.labels import NORMAL as NORMAL
     from oddframe.types.labels import Labels as Labels
+    from oddframe.types.notices import Cut as Cut
     from oddframe.types.notices import Fault as Fault
     from oddframe.types.notices import FaultNotice as FaultNotice
     from oddframe.types.notices import Notice as Notice
+    from oddframe.types.notices import Recording as Recording
     from oddframe.types.notices import Source as Source
     from oddframe.types.recipe import Recipe as Recipe
-    from oddframe.types.recording import Cut as Cut
-    from oddframe.types.recording import Recording as Recording
     from oddframe.types.timeline import Timeline as Timeline
     from oddframe.types.urls import Url as Url
     from oddframe.video.finder import OUTPUT_MARK as OUTPUT_MARK

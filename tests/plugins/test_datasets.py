@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.data.intervals import intervals_of
-from oddframe.data.records import read_records
+from oddframe.data.records import intervals_of, read_records
 from oddframe_plugins.datasets.label_csv import parse_seconds
 
 CLEAN = "path,label,group,split,start,end\na/1.mp4,fight,door,train,62.5,70\nb.mp4,normal,,val,,\n"

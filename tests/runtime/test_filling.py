@@ -10,7 +10,7 @@ import ship_graphs
 from oddframe import core
 from oddframe.api import open_model
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.model.head import Head
+from oddframe.model.model import Head
 from oddframe.model.modules import build_head
 from oddframe.runtime import precision, weightless
 from oddframe.runtime.compiler import head_examples, require_agreement

@@ -7,7 +7,7 @@ from toy_plugin.parts import PerStep
 
 from footage import scene, write_video
 from oddframe import core
-from oddframe.model.head import Head
+from oddframe.model.model import Head
 from oddframe.runtime import onnx_export
 from oddframe.runtime.batching import random_steps
 from oddframe.runtime.compiler import checked, compile_head, head_examples, require_agreement

@@ -9,7 +9,7 @@ import torch
 import ship_graphs
 from footage import write_video
 from oddframe import core
-from oddframe.model.head import Head
+from oddframe.model.model import Head
 from oddframe.runtime.compiler import head_examples, require_agreement
 from oddframe.runtime.eager import ScoresAndLogits, StepScores
 from oddframe.runtime.graphs import SHARED_CODE, Graph, GraphKey

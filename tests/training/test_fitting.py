@@ -10,7 +10,7 @@ from toy_plugin.parts import Squared
 from footage import scene, write_video
 from oddframe import core
 from oddframe.data.normal_footage import read_with_normal
-from oddframe.evaluation.scoring import targets_of
+from oddframe.evaluation.protocol import targets_of
 from oddframe.training.loop import learning_rate, validation_metric
 from oddframe.types.recipe import TrainingConfig
 

@@ -28,10 +28,7 @@ _EXAMPLES = {
     "models": ["models", "models my-model"],
     "cache": ["cache", "cache --clear"],
     "doctor": ["doctor"],
-    "train": [
-        "train MODEL clips/ --out my-model",
-        "train MODEL labels.csv --set training.epochs=10 --out my-model",
-    ],
+    "train": ["train MODEL clips/ --out my-model", "train MODEL labels.csv --set training.epochs=10 --out my-model"],
     "evaluate": ["evaluate my-model test-clips/", "evaluate my-model labels.csv --out runs/mine --json"],
     "experiment": [
         "experiment MODEL clips/ --seeds 5 --out runs/baseline",

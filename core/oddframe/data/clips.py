@@ -5,20 +5,18 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oddframe.data.feature_cache import CachedVideo, FeatureCache, caching
-from oddframe.data.intervals import LabelledInterval, intervals_of
+from oddframe.data.records import LabelledInterval, intervals_of
 from oddframe.interfaces.dataset import Record, Split
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.types.errors import DataError, VideoError
+from oddframe.types.errors import DataError
 from oddframe.types.progress import Progress
 from oddframe.types.timeline import breaks_in
-from oddframe.video.inputs import ReadOptions
 from oddframe.video.source import check_fps
 
 log = logging.getLogger(__name__)
@@ -63,27 +61,20 @@ def load_clips(
         by_source[spellings.setdefault(record.source.resolve(), record.source)].append(record)
     intervals = {source: intervals_of(listed) for source, listed in by_source.items()}
 
-    opened, identities, failed = {}, {}, {}
-    for count, (source, listed) in enumerate(by_source.items(), start=1):
-        duration_s = next((record.duration_s for record in listed if record.duration_s), None)
-        try:
-            identities[source] = (media := extractor.inputs.open(source, ReadOptions(fps), duration_s)).identity()
-            opened[identities[source].digest] = media
-        except VideoError as error:
-            failed[str(source)] = str(error)
-        progress("reading files", count / len(by_source))
+    durations_s = {
+        source: next((each.duration_s for each in listed if each.duration_s), None)
+        for source, listed in by_source.items()
+    }
     with caching():
         cache = FeatureCache(extractor, fps, pixels=pixels)
-        videos = cache.fill(opened, partial(progress, "decoding" if pixels else "extracting features"))
 
-    clips: list[Clip] = []
-    remarks: dict[str, list[Path]] = defaultdict(list)
-    for source, identity in identities.items():
-        video = videos[identity.digest]
-        if isinstance(video, str):
-            failed[str(source)] = video
+    clips, failed, remarks = list[Clip](), {}, defaultdict[str, list[Path]](list)
+    for source, loaded in cache.load(durations_s, progress).items():
+        if isinstance(loaded, str):
+            failed[str(source)] = loaded
             continue
-        clips += _clips(source, identity.fingerprint, video, intervals[source])
+        fingerprint, video = loaded
+        clips += _clips(source, fingerprint, video, intervals[source])
         for remark in [*video.notes, *(["has gaps, which are left out"] if video.gaps else [])]:
             remarks[remark].append(source)
     for remark, (first, *others) in remarks.items():

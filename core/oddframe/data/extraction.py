@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from oddframe.cache.store import cache_folder, limit_bytes
-from oddframe.data.feature_cache import CachedVideo, FeatureCache, caching
+from oddframe.data.feature_cache import READING, CachedVideo, FeatureCache, caching
 from oddframe.data.records import read_records
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.pipeline.cluster import PortableExtractor, Work, check_address, spread
@@ -17,7 +17,6 @@ from oddframe.types.errors import ConfigError, VideoError
 from oddframe.types.features import Features
 from oddframe.types.frames import Gap
 from oddframe.types.progress import Progress
-from oddframe.video.inputs import ReadOptions
 from oddframe.video.source import check_fps
 
 log = logging.getLogger(__name__)
@@ -62,12 +61,7 @@ def listed(paths: Iterable[str | Path]) -> Iterator[str | Path]:
 
 
 def extract(
-    extractor: FrozenExtractor,
-    names: Sequence[str],
-    *,
-    fps: float | None,
-    ray: str | None,
-    progress: Progress,
+    extractor: FrozenExtractor, names: Sequence[str], *, fps: float | None, ray: str | None, progress: Progress
 ) -> Iterator[Extracted]:
     """As they finish. Wrong options raise at once."""
     check_fps(fps)
@@ -79,7 +73,7 @@ def extract(
     with caching():
         cache, report = FeatureCache(extractor, fps, pixels=False), partial(progress, "extracting features")
     if ray is None:
-        return _extracted(_here(cache, extractor, fps, names, report))
+        return _extracted(_here(cache, names, report))
     prepare = partial(
         _in_worker, PortableExtractor(extractor), fps, cache_folder("").absolute(), cache.folder.absolute()
     )
@@ -101,26 +95,14 @@ def _extracted(found: Iterator[tuple[str, CachedVideo | str]]) -> Iterator[Extra
 
 
 def _here(
-    cache: FeatureCache,
-    extractor: FrozenExtractor,
-    fps: float | None,
-    names: Sequence[str],
-    progress: Callable[[float], None],
+    cache: FeatureCache, names: Sequence[str], progress: Callable[[float], None]
 ) -> Iterator[tuple[str, CachedVideo | str]]:
-    def share(done: float) -> None:
-        progress((first + done * len(some)) / len(names))
+    def share(stage: str, done: float) -> None:
+        progress((first + done * len(some) * (stage != READING)) / len(names))
 
     for first in range(0, len(names), _AT_ONCE):
-        some, entries, opened, errors = names[first : first + _AT_ONCE], {}, {}, {}
-        for name in some:
-            try:
-                entries[name] = (source := extractor.inputs.open(Path(name), ReadOptions(fps))).identity().digest
-                opened[entries[name]] = source
-            except VideoError as error:
-                errors[name] = str(error)
-        with caching():
-            videos = cache.fill(opened, share)
-        yield from ((name, errors.get(name) or videos[entries[name]]) for name in some)
+        loaded = cache.load(dict.fromkeys(map(Path, some := names[first : first + _AT_ONCE])), share)
+        yield from ((name, found if isinstance(found := loaded[Path(name)], str) else found[1]) for name in some)
 
 
 def _on_a_cluster(
@@ -141,8 +123,7 @@ def _in_worker(
 ) -> Callable[[Path], tuple[str | None, str]]:
     if not folder.is_dir():
         raise ConfigError(f"{platform.node()} cannot see the cache {root}; set ODDFRAME_CACHE to a shared folder")
-    extractor = portable.on(device)
-    cache = FeatureCache(extractor, fps, pixels=False, root=root)
+    cache = FeatureCache(portable.on(device), fps, pixels=False, root=root)
     if cache.folder != folder:
         raise ConfigError(
             f"{platform.node()} would cache other features than this machine reads; "
@@ -150,7 +131,7 @@ def _in_worker(
         )
 
     def one(path: Path) -> tuple[str | None, str]:
-        ((_, video),) = _here(cache, extractor, fps, [str(path)], lambda _: None)
+        ((_, video),) = _here(cache, [str(path)], lambda _: None)
         return (None, video) if isinstance(video, str) else (video.path.stem, "")
 
     return one

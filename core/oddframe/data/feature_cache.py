@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,9 +25,12 @@ from oddframe.types.events import Event
 from oddframe.types.features import Features, FeatureSpec
 from oddframe.types.frames import Break, Gap
 from oddframe.types.notices import Notice
+from oddframe.types.progress import Progress
 from oddframe.video.inputs import ReadOptions
 from oddframe.video.source import FileSource, Identity
 from oddframe_registry.files import replacing
+
+READING = "reading files"
 
 
 @dataclass(frozen=True)
@@ -94,13 +97,32 @@ class FeatureCache:
         values = ("values", "u1" if pixels else "<f4", self._features.shape)
         self._row = np.dtype([("start_s", "<f8"), ("end_s", "<f8"), values])
 
-    def fill(
+    def load(
+        self, durations_s: Mapping[Path, float | None], progress: Progress
+    ) -> dict[Path, tuple[str, CachedVideo] | str]:
+        """For each source, its fingerprint and its steps, extracted now if need be; or why there are none."""
+        results, identities, sources = dict[Path, tuple[str, CachedVideo] | str](), {}, {}
+        for count, (path, duration_s) in enumerate(durations_s.items(), start=1):
+            try:
+                source = self._extractor.inputs.open(path, self._options, duration_s)
+                identities[path] = source.identity()
+                sources[identities[path].digest] = source
+            except VideoError as error:
+                results[path] = str(error)
+            progress(READING, count / len(durations_s))
+        with caching():
+            videos = self._fill(
+                sources, partial(progress, "extracting features" if self._options.reuse else "decoding")
+            )
+        for path, (digest, fingerprint) in identities.items():
+            results[path] = video if isinstance(video := videos[digest], str) else (fingerprint, video)
+        return results
+
+    def _fill(
         self, sources: Mapping[str, FileSource], progress: Callable[[float], None]
     ) -> dict[str, CachedVideo | str]:
-        """For each source by its digest, its steps, extracted now if need be, or why there are none."""
-        results: dict[str, CachedVideo | str] = {}
         with self.lease.looking() if self.lease else nullcontext():
-            results |= {entry: video for entry in sources if (video := self.find(entry))}
+            results: dict[str, CachedVideo | str] = {entry: video for entry in sources if (video := self.find(entry))}
         missing = {source: entry for entry, source in sources.items() if entry not in results}
 
         def writers(source: FileSource, batchers: Batchers) -> list[_Writer]:

@@ -1,32 +1,92 @@
-"""Measuring a model on labelled videos, each scored whole as a scan would."""
+"""Measuring a model on labelled videos, whose cached features are scored by the same windows as in a scan."""
 
+import itertools
 import logging
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+import operator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from oddframe.data.clips import Clip, load_clips
-from oddframe.data.feature_cache import identify
+from oddframe.data.feature_cache import CachedVideo, identify
 from oddframe.data.records import Data, read_records, with_one_incident
 from oddframe.data.splits import given_splits, warn_of_duplicates
 from oddframe.evaluation.evaluation import Evaluation
-from oddframe.evaluation.metrics import ScoredVideo, Span
+from oddframe.evaluation.metrics import ScoredVideo, Span, video_scores
 from oddframe.evaluation.run_files import check_run_destination, write_run
 from oddframe.evaluation.runs import Run, Trial
-from oddframe.evaluation.scoring import ClipScorer
 from oddframe.interfaces.dataset import Record
 from oddframe.model.extractor import FrozenExtractor
 from oddframe.model.model import Model, learns_from
+from oddframe.model.windows import ScoreFunction, Window, Windower, score_windows
 from oddframe.pipeline.events import EventTracker
-from oddframe.runtime.distributed import is_rank_zero
+from oddframe.runtime.distributed import DistributedContext, is_rank_zero
 from oddframe.types.errors import ConfigError, DataError, VideoError
 from oddframe.types.events import Scores
-from oddframe.types.labels import NORMAL
+from oddframe.types.features import Features
+from oddframe.types.labels import NORMAL, Labels
 from oddframe.types.progress import Progress
-from oddframe.types.recipe import EventConfig
+from oddframe.types.recipe import EventConfig, WindowConfig
 
 log = logging.getLogger(__name__)
+
+_STEPS_AT_ONCE = 1024
+_BYTES_AT_ONCE = 2**22  # of features: a larger batch's maps leave the CPU's cache, and take fresh pages each time
+
+VideoRuns = tuple[CachedVideo, Sequence[range]]
+"""A video, and the runs of its steps to score. No window spans two runs."""
+
+
+def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> NDArray[np.float32]:
+    """[N, C], with a 1 under each clip's label; a normal clip has none."""
+    return np.asarray(np.array([clip.label for clip in clips])[:, None] == np.array(labels), np.float32)
+
+
+@dataclass(frozen=True)
+class ClipScorer:
+    """`reach` is the head's receptive field. If the cached steps are pixels, `encode` turns them into features."""
+
+    scorer: ScoreFunction
+    reach: int | None
+    window: WindowConfig
+    labels: Labels
+    distributed: DistributedContext = field(default_factory=DistributedContext)
+    encode: Callable[[Features], Features] | None = None
+
+    def clip_scores(self, clips: Sequence[Clip]) -> NDArray[np.float32]:
+        """Each clip's score for each label, [N, C], as if it were cut out as a file."""
+        scored = self.step_scores([(clip.video, clip.runs) for clip in clips])
+        return np.array([video_scores(scores, self.labels) for scores in scored])
+
+    def step_scores(self, videos: Sequence[VideoRuns]) -> list[Scores]:
+        """The scores of all the chosen steps of each video. Short videos share batches."""
+        return self.distributed.map_shards(self._step_scores, videos)
+
+    def _step_scores(self, videos: Sequence[VideoRuns]) -> Iterator[Scores]:
+        for _, numbered in itertools.groupby(self._window_scores(videos), operator.itemgetter(0)):
+            parts = [(scores.values, scores.start_s, scores.end_s) for _, scores in numbered]
+            values, start_s, end_s = zip(*parts, strict=True)
+            yield Scores(np.concatenate(values), np.concatenate(start_s), np.concatenate(end_s))
+
+    def _window_scores(self, videos: Sequence[VideoRuns]) -> Iterator[tuple[int, Scores]]:
+        numbered = ((index, window) for index, video_runs in enumerate(videos) for window in self._windows(*video_runs))
+        steps = self.window.steps if self.reach is None else None  # a head that states its reach needs no padding
+        for first in numbered:
+            most_steps = min(_STEPS_AT_ONCE, _BYTES_AT_ONCE // first[1].features.values[0].nbytes)
+            others = itertools.islice(numbered, max(0, most_steps // self.window.steps - 1))
+            indices, windows = zip(first, *others, strict=True)
+            yield from zip(indices, score_windows(windows, self.scorer, steps, len(self.labels.names)), strict=True)
+
+    def _windows(self, video: CachedVideo, runs: Sequence[range]) -> Iterator[Window]:
+        windower = Windower(self.window)
+        for run in runs:
+            for chunk in video.chunks(run):
+                yield from windower.push(self.encode(chunk) if self.encode else chunk)
+            yield from windower.flush()
 
 
 def measure(

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from oddframe import __version__
 from oddframe.model.extractor import FrozenExtractor
-from oddframe.model.head import Head
+from oddframe.model.model import Head
 from oddframe.model.windows import owning_window
 from oddframe.runtime.compiler import checked
 from oddframe.runtime.eager import ScoresAndLogits, StepScores

@@ -10,8 +10,7 @@ from oddframe.interfaces.sink import FaultSink, Sink
 from oddframe.model.model import Model
 from oddframe.pipeline.analyzers import source_id
 from oddframe.pipeline.interrupts import uninterrupted
-from oddframe.types.notices import FaultNotice, Source
-from oddframe.types.recording import Recording
+from oddframe.types.notices import FaultNotice, Recording, Source
 from oddframe.types.timeline import Timeline
 from oddframe.video.source import MediaSource
 

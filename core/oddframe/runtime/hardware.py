@@ -15,6 +15,7 @@ from oddframe.types.machine import cores
 if TYPE_CHECKING:
     from oddframe.runtime.gpu_trial import GpuTrial
 
+
 _NO_DRIVER = "this machine has no CUDA driver"
 
 

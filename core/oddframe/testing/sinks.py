@@ -11,8 +11,7 @@ import numpy as np
 
 from oddframe.interfaces.sink import Sink
 from oddframe.pipeline.delivery import deliver, open_sink
-from oddframe.testing.clips import write_clip
-from oddframe.testing.promises import Options, require
+from oddframe.testing.promises import Options, require, write_clip
 from oddframe.types.errors import ConfigError
 from oddframe.types.events import Event
 from oddframe.types.frames import Box, Gap, Skipped

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from oddframe.data.clips import Clip
-from oddframe.evaluation.scoring import targets_of
+from oddframe.evaluation.protocol import targets_of
 from oddframe.interfaces.head import HeadOutput
 from oddframe.interfaces.loss import BagLoss, Bags
 from oddframe.training.learner import Batch, Learner

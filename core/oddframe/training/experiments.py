@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from oddframe.cache.keys import cache_key, code_digest
+from oddframe.cache.keys import cache_key
 from oddframe.data.records import Data
 from oddframe.data.splits import draw_folds
 from oddframe.evaluation.run_files import (
@@ -100,7 +100,7 @@ def _key(prepared: Prepared, folds: int | None) -> str:
     wholes = {clip.source: clip.whole for clip in prepared.clips}.values()
     truth = [[(each.start_s, each.end_s) for each in whole.intervals] for whole in wholes]
     given = [clip.split for clip in prepared.clips]
-    return cache_key(prepared.key(given, prepared.recipe), truth, folds, code_digest("oddframe.training"))
+    return cache_key(prepared.key(given, prepared.recipe), truth, folds)
 
 
 def _overall(progress: Progress, finished: int, total: int, stage: str, done: float) -> None:

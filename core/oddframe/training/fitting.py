@@ -22,10 +22,9 @@ from oddframe.data.records import Data
 from oddframe.data.splits import groups_of, warn_of_duplicates
 from oddframe.discovery.catalog import installed
 from oddframe.evaluation.evaluation import Evaluation
-from oddframe.evaluation.protocol import measure
+from oddframe.evaluation.protocol import measure, targets_of
 from oddframe.evaluation.run_files import check_run_destination, write_run
 from oddframe.evaluation.runs import Run, Trial
-from oddframe.evaluation.scoring import targets_of
 from oddframe.evaluation.thresholds import choose_thresholds
 from oddframe.interfaces.dataset import Split
 from oddframe.interfaces.head import TemporalHead, Trainer

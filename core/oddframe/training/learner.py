@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from oddframe.data.feature_cache import CachedVideo
-from oddframe.evaluation.scoring import ClipScorer
+from oddframe.evaluation.protocol import ClipScorer
 from oddframe.interfaces.extractor import Extractor
 from oddframe.interfaces.head import HeadOutput, TemporalHead
 from oddframe.interfaces.loss import Bags, Loss

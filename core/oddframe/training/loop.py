@@ -16,7 +16,7 @@ from torch import nn
 
 from oddframe.data.clips import Clip
 from oddframe.evaluation.metrics import RankedScores
-from oddframe.evaluation.scoring import targets_of
+from oddframe.evaluation.protocol import targets_of
 from oddframe.model.modules import seeded
 from oddframe.runtime.distributed import DistributedContext
 from oddframe.training.batches import sampler_for

@@ -153,17 +153,17 @@ def _warn_of_weak_labels(clips: list[Clip]) -> None:
 
 
 def _check_all_agree(prepared: Prepared, distributed: DistributedContext) -> None:
-    """Each process draws the whole batch for itself, so they need the same clips, in the same order."""
+    """Each process takes its shard of the same batch, so they need the same clips, in the same order."""
     unread = "".join(f" and could not read {name} ({why})" for name, why in list(prepared.failed.items())[:1])
     own = prepared.model_key(prepared.recipe), prepared.data_key(), f"has {len(prepared.clips)} clips{unread}"
-    (lead_model, lead_data, lead_has), *others = distributed.gather(own)
+    (first_model, first_data, first_has), *others = distributed.gather(own)
     for rank, (model, data, has) in enumerate(others, start=1):
-        if model != lead_model:
+        if model != first_model:
             raise ConfigError(
                 f"processes 0 and {rank} have different recipes, weights, plugins or precisions; all need the same"
             )
-        if data != lead_data:
+        if data != first_data:
             raise DataError(
-                f"the processes need the same videos, labels and splits, and they differ: process 0 {lead_has}; "
+                f"the processes need the same videos, labels and splits, and they differ: process 0 {first_has}; "
                 f"process {rank} {has}"
             )

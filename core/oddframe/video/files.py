@@ -35,14 +35,7 @@ Chooser = Callable[[Iterator[GOP], VideoStream], Iterator[tuple[GOP, bool]]]
 class VideoFile(Video):
     """With `quick`, it skips the GOPs in which nothing changes outside the regions to `ignore`."""
 
-    def __init__(
-        self,
-        path: Path,
-        fps: float | None,
-        *,
-        quick: bool = False,
-        ignore: Sequence[Box] = (),
-    ) -> None:
+    def __init__(self, path: Path, fps: float | None, *, quick: bool = False, ignore: Sequence[Box] = ()) -> None:
         super().__init__(path, fps)
         self._quick, self._ignore = quick, ignore
 

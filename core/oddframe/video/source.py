@@ -17,8 +17,7 @@ from oddframe.cache.store import cache_folder, touch
 from oddframe.types.errors import ConfigError, VideoError, as_video_error
 from oddframe.types.features import Features
 from oddframe.types.frames import Break, Frame, Gap
-from oddframe.types.notices import Notice
-from oddframe.types.recording import Recording
+from oddframe.types.notices import Notice, Recording
 from oddframe.video.container import check_file
 from oddframe.video.finder import pictures_in
 from oddframe.video.streams import split_stream

@@ -1,7 +1,7 @@
 import threading
 import time
 
-from oddframe.pipeline.live.limits import Limits
+from oddframe.pipeline.live.cameras import Limits
 from oddframe.pipeline.live.scheduler import Scheduler, Turn
 
 

@@ -1,4 +1,4 @@
-"""What to watch: a camera's settings, and the TOML file that lists cameras."""
+"""What to watch, and how: a camera's settings, the TOML file that lists cameras, and a watch's limits."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from oddframe.types.config import Config, read_toml
 from oddframe.types.errors import ConfigError, did_you_mean
@@ -152,3 +152,19 @@ def _unknown(key: str, known: list[str]) -> str:
     if not re.fullmatch(r"[\w -]{1,40}", key):  # an address, perhaps
         return "one of its keys is unknown."
     return f'"{key}" is an unknown key.{did_you_mean(key, known)}'
+
+
+class Limits(Config):
+    """The waits and the queue sizes of a watch. docs/live.md says what each one is."""
+
+    late_s: PositiveFloat = 3
+    latest_s: PositiveFloat = 15
+    first_retry_s: PositiveFloat = 0.5
+    longest_retry_s: PositiveFloat = 15
+    open_s: PositiveFloat = 15
+    undecoded_s: NonNegativeFloat = 30
+    end_patience_s: NonNegativeFloat = 10
+    grace_s: NonNegativeFloat = 5
+    last_call_s: NonNegativeFloat = 2
+    most_calls: PositiveInt = 10_000
+    most_unread: PositiveInt = 10_000

@@ -14,10 +14,9 @@ from fractions import Fraction
 
 from av import VideoFrame
 
-from oddframe.pipeline.live.cameras import Camera
+from oddframe.pipeline.live.cameras import Camera, Limits
 from oddframe.pipeline.live.clock import CameraClock, WallClock, posix_time
 from oddframe.pipeline.live.connection import WITHOUT_TIMESTAMPS, Arrival, Connection, cause
-from oddframe.pipeline.live.limits import Limits
 from oddframe.pipeline.live.logins import REFUSED, Login
 from oddframe.pipeline.live.scheduler import Turn
 from oddframe.pipeline.live.tls import exempt_from_proxy

@@ -11,7 +11,7 @@ from functools import partial
 from queue import SimpleQueue
 
 from oddframe.interfaces.sink import Sink
-from oddframe.pipeline.live.limits import Limits
+from oddframe.pipeline.live.cameras import Limits
 from oddframe.types.events import Event, Scores
 from oddframe.types.notices import Notice, Source
 

@@ -4,7 +4,7 @@ import itertools
 import threading
 import time
 
-from oddframe.pipeline.live.limits import Limits
+from oddframe.pipeline.live.cameras import Limits
 
 
 class Scheduler:

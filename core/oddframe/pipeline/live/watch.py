@@ -14,9 +14,8 @@ from oddframe.interfaces.sink import FaultSink, Sink
 from oddframe.model.model import Model
 from oddframe.pipeline.analyzers import End, EventAnalyzer
 from oddframe.pipeline.delivery import described_source
-from oddframe.pipeline.live.cameras import Cameras, by_name
+from oddframe.pipeline.live.cameras import Cameras, Limits, by_name
 from oddframe.pipeline.live.feed import CameraFeed
-from oddframe.pipeline.live.limits import Limits
 from oddframe.pipeline.live.relay import Relay, Worker
 from oddframe.pipeline.live.scheduler import Scheduler, Turn
 from oddframe.pipeline.runner import Batchers, Runner

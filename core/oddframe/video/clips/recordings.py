@@ -19,7 +19,7 @@ from av.video.stream import VideoStream
 
 from oddframe.types.errors import VideoError
 from oddframe.types.frames import Frame
-from oddframe.types.recording import Cut, Recording
+from oddframe.types.notices import Cut, Recording
 from oddframe.video.clips.gops import PACKET_OVERHEAD, CodecParameters, CodedGOP, decode_gops, reordered
 from oddframe.video.clips.writer import NotCopyableError, copied, encoded
 from oddframe.video.container import RAW_STREAMS

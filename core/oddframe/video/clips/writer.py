@@ -19,7 +19,7 @@ from av.video.stream import VideoStream
 
 from oddframe.types.errors import VideoError
 from oddframe.types.frames import Frame
-from oddframe.types.recording import Cut
+from oddframe.types.notices import Cut
 from oddframe.video.clips.gops import CodedGOP, copy_of, keyframe_of
 from oddframe.video.clips.hevc import ParameterSets
 from oddframe.video.files import VideoFile
