@@ -39,7 +39,7 @@ def test_words_and_normal_footage_each_bring_their_default(recipes, recording, m
 def test_each_named_model_gets_what_it_learns_from(recipes, toy_model, recording, tmp_path):
     models = [str(toy_model), *recipes]
     found, unread = opened([*models, toy_model], ["a fire"], [recording, tmp_path / "absent.mp4"])
-    labels = [("alarm",), ("a fire",), ("a fire",), ("anomaly",), ("incident",)]
+    labels = [("alarm",), ("a fire",), ("a fire",), ("anomaly",), ("anomaly",)]
     assert (found, unread) == (list(zip(models, labels, strict=True)), 1)
 
 
