@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -124,35 +124,35 @@ def _as_json(timelines: Sequence[Timeline]) -> dict[str, Any]:
     read = [line for line in lines if not line["error"]] or lines
     events = [event | {"model": line["model"]} for line in lines for event in line["events"]]
     gaps = [
-        gap | ({"model": name} if name else {}) for gap, name in _by_model(timelines, lambda it: it.to_dict()["gaps"])
+        gap | ({"model": name} if name else {}) for gap, name in _by_model({it["model"]: it["gaps"] for it in lines})
     ]
-    errors = _by_model(timelines, lambda it: [it.error] if it.error else [])
     return read[0] | {
         "model": " + ".join(line["model"] for line in lines),
         "score": max((line["score"] for line in read if not line["error"]), default=None),
-        "error": "; ".join(f"{name}: {error}" if name else error for error, name in errors) or None,
+        "error": "; ".join(f"{name}: {error}" if name else error for error, name in _errors(timelines)) or None,
         "events": sorted(events, key=lambda event: event["start_s"]),
         "gaps": sorted(gaps, key=lambda gap: gap["start_s"]),
     }
 
 
-def _by_model[T](timelines: Sequence[Timeline], items_of: Callable[[Timeline], list[T]]) -> list[tuple[T, str]]:
-    """What all the models have comes once, with no name. The rest comes with its model's."""
-    items = [{repr(item): item for item in items_of(timeline)} for timeline in timelines]
-    shared = {key: item for key, item in items[0].items() if all(key in others for others in items)}
-    own = [
-        (item, it.model)
-        for it, its in zip(timelines, items, strict=True)
-        for key, item in its.items()
-        if key not in shared
-    ]
+def _by_model[T](found: Mapping[str, list[T]]) -> list[tuple[T, str]]:
+    """What all the models found comes once, with no name. The rest comes with its model's."""
+    keyed = {model: {repr(item): item for item in items} for model, items in found.items()}
+    first, *others = keyed.values()
+    shared = {key: item for key, item in first.items() if all(key in other for other in others)}
+    own = [(item, model) for model, items in keyed.items() for key, item in items.items() if key not in shared]
     return [*((item, "") for item in shared.values()), *own]
+
+
+def _errors(timelines: Sequence[Timeline]) -> list[tuple[str, str]]:
+    return _by_model({each.model: [each.error] if each.error else [] for each in timelines})
 
 
 def _rows(timelines: Sequence[Timeline]) -> list[_Row]:
     source, read = timelines[0].source, [timeline for timeline in timelines if not timeline.error]
-    errors = _by_model(timelines, lambda it: [it.error] if it.error else [])
-    unread = [("", "", "NOT READ", "", f"{source} ({name and f'by {name}: '}{error})") for error, name in errors]
+    unread = [
+        ("", "", "NOT READ", "", f"{source} ({name and f'by {name}: '}{error})") for error, name in _errors(timelines)
+    ]
     if not read:
         return unread
     found = [
@@ -161,7 +161,7 @@ def _rows(timelines: Sequence[Timeline]) -> list[_Row]:
         for by in [f" (by {timeline.model})" * (len(timelines) > 1)]
         for event in timeline.events
     ]
-    quiet, gaps = not found, _by_model(timelines, lambda it: it.gaps)
+    quiet, gaps = not found, _by_model({each.model: each.gaps for each in timelines})
     for gap, name in gaps:  # at least as long as the clock's last digit
         end_s = max(gap.end_s, gap.start_s + 0.1)
         found.append((gap.start_s, end_s, "GAP", "", f"{source} (not examined{name and f' by {name}'}: {gap.reason})"))

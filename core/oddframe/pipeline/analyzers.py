@@ -4,7 +4,6 @@ frames -> steps -> Extractor -> features -> windows -> TemporalHead -> scores ->
 '------- FeatureAnalyzer ------'  '--------------- EventAnalyzer adds ---------------'
 """
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -165,10 +164,18 @@ class EventAnalyzer(FeatureAnalyzer):
             self._announce(self._events.push(scores))
 
     def _announce(self, ended: Iterator[Event]) -> None:
-        for event in itertools.chain(ended, [None]):
-            for about, over in [*((begun, False) for begun in self._begun), *([(event, True)] if event else [])]:
-                self.emit(Notice(identified(about, self._source_id, self.source.camera), over))
-            self._begun.clear()
+        """Iterating over `ended` also fills `_begun`, and a start must go before its end."""
+        for event in ended:
+            self._announce_starts()
+            self._notify(event, over=True)
+        self._announce_starts()
+
+    def _announce_starts(self) -> None:
+        while self._begun:
+            self._notify(self._begun.pop(0), over=False)
+
+    def _notify(self, event: Event, *, over: bool) -> None:
+        self.emit(Notice(identified(event, self._source_id, self.source.camera), over))
 
     @cached_property
     def _source_id(self) -> str:

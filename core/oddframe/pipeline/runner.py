@@ -141,7 +141,9 @@ class Runner:
             owner = encoder if live or encoder.workers == 1 else None
             if owner not in self._pools:
                 self._pools[owner] = Workers(encoder.workers)
-            return made.setdefault(encoder, Batcher(encoder, self._pools[owner], self._fail, live=live))
+            if encoder not in made:
+                made[encoder] = Batcher(encoder, self._pools[owner], self._fail, live=live)
+            return made[encoder]
 
         return batcher
 

@@ -197,12 +197,8 @@ class _Recorder(EventAnalyzer):
         options: ReadOptions,
     ) -> None:
         super().__init__(source, model, thresholds, batchers, options)
-        self._times_s, self._values, self._notices, self._end = (
-            array("d"),
-            array("f"),
-            list[Notice](),
-            End("it was not read to its end"),
-        )
+        self._times_s, self._values, self._notices = array("d"), array("f"), list[Notice]()
+        self._end = End("it was not read to its end")
 
     def emit(self, result: Scores | Notice | End) -> None:
         if isinstance(result, Scores):
